@@ -1,0 +1,1 @@
+"""failsoft: a sidecar between an LLM agent and its tools."""

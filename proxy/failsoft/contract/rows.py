@@ -1,0 +1,136 @@
+"""The failure table: one row for each reason, folded at load from every level that speaks of it.
+
+The running sidecar and `failsoft show` read the same rows, so what was reviewed is what runs. A row lists only the
+actions that can apply to its reason under its contract.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from failsoft.contract.models import Agent, Contract, Failures, RowSpec
+from failsoft.model import IMPERFECT, REJECTIONS, TRANSIENT, Action, Effect, Next, Reason, Severity
+
+Level = Literal["intent", "operation", "contract", "agent", "built in"]
+
+ALLOWED: Mapping[Severity, frozenset[Action]] = {
+    Severity.RECOVERABLE: frozenset({Action.RETRY}),
+    Severity.DISCLOSE: frozenset(Action),
+    Severity.FATAL: frozenset({Action.RETRY, Action.ESCALATE}),
+}
+_RETRIED_BY_NAME = IMPERFECT | {Reason.TOOL_ERROR, Reason.BLANK}
+
+
+@dataclass(frozen=True, slots=True)
+class Origin:
+    """Where a row, or a part of one, was written."""
+
+    level: Level
+    key: Reason | Literal["default"]
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    severity: Severity | None
+    """`None` for a rejection: the call is at fault, and there is nothing to disclose."""
+    do: tuple[Action, ...]
+    user_action: str | None
+    suggestion: str | None
+    next: Next | None
+    origin: Origin
+    """The nearest row that has a say in this one."""
+    named: bool
+    """Some level has a row for this very reason."""
+
+
+def fold(reason: Reason, levels: Sequence[tuple[Level, Failures]], contract: Contract, agent: Agent) -> Row:
+    """The row for `reason`. `levels` come nearest first, and each field is taken from the first row that states it."""
+    rows = list(_candidates(reason, levels, agent))
+
+    def first(name: str, among: Sequence[tuple[Origin, RowSpec]] = rows) -> Any:
+        return next((value for _, row in among if (value := getattr(row, name)) is not None), None)
+
+    severity = Severity.FATAL if reason is Reason.BUDGET_EXCEEDED else first("severity")
+    author, do = next((origin, row.do) for origin, row in rows if row.do is not None)
+    by_name = author.key == reason and author.level != "built in"
+    # Advice on what comes next was written with a severity in mind, and ends where that is overridden.
+    decided = next((index for index, (_, row) in enumerate(rows) if row.severity), len(rows))
+    return Row(
+        severity,
+        tuple(step for step in dict.fromkeys(do) if not obstacle(step, reason, severity, contract, agent, by_name)),
+        first("user_action"),
+        first("suggestion"),
+        first("next", rows[: decided + 1]),
+        rows[0][0],
+        any(reason in failures for _, failures in levels),
+    )
+
+
+def _candidates(
+    reason: Reason, levels: Sequence[tuple[Level, Failures]], agent: Agent
+) -> Iterator[tuple[Origin, RowSpec]]:
+    for index, (level, failures) in enumerate(levels):
+        if reason in failures:
+            yield Origin(level, reason), failures[reason]
+        default = failures.get("default")
+        if default and _covers(default, reason, [failures for _, failures in levels[index:]]):
+            yield Origin(level, "default"), default
+    yield Origin("built in", reason), _built_in(reason, agent)
+
+
+def _covers(default: RowSpec, reason: Reason, levels: Sequence[Failures]) -> bool:
+    if reason in REJECTIONS or reason in (Reason.EMPTY, Reason.BUDGET_EXCEEDED):
+        return False
+    if default.severity is Severity.FATAL:
+        return True
+    named = next((row.severity for failures in levels if (row := failures.get(reason)) and row.severity), None)
+    return reason not in IMPERFECT and named is not Severity.FATAL
+
+
+def _built_in(reason: Reason, agent: Agent) -> RowSpec:
+    if reason in REJECTIONS:
+        return RowSpec(do=())
+    if reason is Reason.BUDGET_EXCEEDED:
+        return RowSpec(severity=Severity.FATAL, do=tuple(map(Action, agent.budget.do)))
+    if reason is Reason.EMPTY:
+        return RowSpec(severity=Severity.RECOVERABLE, do=(Action.SERVE,))
+    return RowSpec(severity=Severity.DISCLOSE, do=(Action.SERVE if reason in IMPERFECT else Action.RETRY,))
+
+
+def obstacle(
+    action: Action, reason: Reason, severity: Severity | None, contract: Contract, agent: Agent, by_name: bool
+) -> str | None:
+    """Why `action` can never apply to `reason`, if it can't. `by_name` says that the reason's own row asks for it."""
+    if action is Action.REFUSE:
+        return "a refusal ends every list already"
+    if severity is None:
+        return f"{reason} rejects the call unless its row has a severity: add `severity: disclose`"
+    if action not in ALLOWED[severity] and (action, reason, severity) != _EMPTY_IS_AN_ANSWER:
+        return f"a {severity} failure allows only {' and '.join(sorted(ALLOWED[severity]))}: use `severity: disclose`"
+    match action:
+        case Action.RETRY if reason not in TRANSIENT and not (by_name and reason in _RETRIED_BY_NAME):
+            return f"{reason} is never retried, because asking again would not help"
+        case Action.SERVE if reason not in IMPERFECT and not (by_name and reason is Reason.SUSPICIOUS):
+            return f"{reason} brings no data to serve"
+        case Action.ESCALATE if agent.escalation is None:
+            return "there is nobody to hand over to: set `escalation.url` in _agent.yaml"
+        case Action.CACHE | Action.FALLBACK:
+            return _substitute_obstacle(action, reason, contract)
+    return None
+
+
+_EMPTY_IS_AN_ANSWER = (Action.SERVE, Reason.EMPTY, Severity.RECOVERABLE)
+
+
+def _substitute_obstacle(action: Action, reason: Reason, contract: Contract) -> str | None:
+    if reason is Reason.AUTH:
+        return "a caller who was denied access gets no substitute"
+    if reason is Reason.NOT_FOUND and action is Action.CACHE:
+        return "what is gone stays gone: not_found voids the copy"
+    if contract.effect in (Effect.WRITE, Effect.IDEMPOTENT) and not contract.read_when:
+        return f"only a read can have a substitute, and this tool's effect is {contract.effect}"
+    if contract.format == "raw" and not contract.labels_read:
+        return "SDKs hide the labels of a raw reply: add `labels_read: true` if the agent reads them, or the turn"
+    if action is Action.FALLBACK and contract.fallback is None:
+        return "no other tool is named: add `fallback: {tool: NAME}`"
+    return None

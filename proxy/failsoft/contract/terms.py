@@ -1,0 +1,123 @@
+"""Contracts as the sidecar runs them: defaults, overrides and intents folded in once, so that a call only looks up."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from failsoft.contract.models import Agent, Contract, Failures, Rule, Section, overlay
+from failsoft.contract.rows import Level, Row, fold
+from failsoft.contract.when import RequestWhen, View
+from failsoft.model import Action, Effect, Reason
+
+
+@dataclass(frozen=True, eq=False)
+class Terms:
+    """What one call is held to."""
+
+    contract: Contract
+    """With every level folded in, and the preset's rules at the end of `detect`. Read `rows`, not `failures`."""
+    agent: Agent
+    levels: Sequence[tuple[Level, Failures]]
+    """The failure tables that were folded, nearest first."""
+    operation: str | None = None
+    intent: str | None = None
+
+    @cached_property
+    def rows(self) -> Mapping[Reason, Row]:
+        return {reason: fold(reason, self.levels, self.contract, self.agent) for reason in Reason}
+
+    @cached_property
+    def actions(self) -> frozenset[Action]:
+        """Every action that some row names."""
+        return frozenset(action for row in self.rows.values() for action in row.do)
+
+    def row(self, reason: Reason, cause: Reason | None = None) -> Row:
+        """A call that was held back is treated like the failure that it stands for, unless it has a row of its own."""
+        row = self.rows[reason]
+        stands_for = Reason.UNAVAILABLE if reason is Reason.OVERLOADED else cause
+        return self.rows[stands_for] if stands_for and not row.named else row
+
+    def effect(self, view: View, default: Effect) -> Effect:
+        """Whether a request reads or writes. `default` is what the protocol says."""
+        contract = self.contract
+        marks = contract.read_when
+        if marks and (marks(view) if isinstance(marks, RequestWhen) else any(mark(view) for mark in marks)):
+            return Effect.READ
+        effect = contract.effect or default
+        return Effect.IDEMPOTENT if effect is Effect.WRITE and contract.idempotency_header else effect
+
+    def under(self, level: Level, name: str, over: Section, failures: Failures) -> "Terms":
+        contract = overlay(self.contract, over, skip=frozenset({"when", "timeout"}))
+        operation, intent = (self.operation, name) if level == "intent" else (name, None)
+        return Terms(contract, self.agent, [(level, failures), *self.levels], operation, intent)
+
+
+@dataclass(frozen=True, eq=False)
+class Tool:
+    """One contract, in all its variants."""
+
+    base: Terms
+    variants: Mapping[tuple[str | None, str | None], Terms]
+    """By operation and intent. `(None, None)` is `base`."""
+
+    @property
+    def contract(self) -> Contract:
+        return self.base.contract
+
+    @cached_property
+    def keeps_copies(self) -> bool:
+        return any(Action.CACHE in terms.actions for terms in self.variants.values())
+
+    def terms(self, operation: str | None, intent: str | None, view: View) -> Terms:
+        """An intent that matches the request wins over the one that the caller names."""
+        plain = self.variants.get((operation, None), self.base)
+        for name, spec in plain.contract.intents.items():
+            if spec.when and spec.when(view):
+                return self.variants[plain.operation, name]
+        return self.variants.get((plain.operation, intent), plain)
+
+    @classmethod
+    def build(cls, written: Contract, agent: Agent, preset: Sequence[Rule] = ()) -> "Tool":
+        defaults = agent.defaults
+        blank = Contract(tool=written.tool, upstream=defaults.upstream)
+        contract = overlay(overlay(blank, defaults), written)
+        contract = contract.model_copy(update={"detect": (*written.detect, *defaults.detect, *preset)})
+        base = Terms(contract, agent, [("contract", written.failures), ("agent", defaults.failures)])
+        variants = [variant for plain in (base, *_operations(base)) for variant in (plain, *_intents(plain))]
+        return cls(base, {(terms.operation, terms.intent): terms for terms in variants})
+
+
+def _operations(base: Terms) -> Iterator[Terms]:
+    for name, spec in base.contract.tools.items():
+        upstream = base.contract.upstream
+        changes = {
+            "detect": (*spec.detect, *base.contract.detect),
+            "upstream": upstream.model_copy(update={"timeout": spec.timeout or upstream.timeout}),
+        }
+        terms = base.under("operation", name, spec, spec.failures)
+        yield Terms(terms.contract.model_copy(update=changes), terms.agent, terms.levels, name)
+
+
+def _intents(plain: Terms) -> Iterator[Terms]:
+    for name, spec in plain.contract.intents.items():
+        yield plain.under("intent", name, spec, spec.failures)
+
+
+@dataclass(frozen=True, eq=False)
+class Catalog:
+    """Everything that was loaded from one path."""
+
+    tools: Mapping[str, Tool] = field(default_factory=dict)
+    agent: Agent = field(default_factory=Agent)
+    secrets: frozenset[str] = frozenset()
+    """Configured credentials, which must never reach the model, the store or a log."""
+
+    @cached_property
+    def intents(self) -> frozenset[str]:
+        return frozenset(intent for tool in self.tools.values() for _, intent in tool.variants if intent)
+
+    @cached_property
+    def longest_keep(self) -> float:
+        """How long any copy may live. Zero if no contract keeps one."""
+        keepers = (tool for tool in self.tools.values() if tool.keeps_copies)
+        return max((terms.contract.cache.keep for tool in keepers for terms in tool.variants.values()), default=0)

@@ -1,0 +1,49 @@
+"""The small values of a contract, parsed from the way people write them."""
+
+import re
+from typing import Annotated, Any
+
+import durationpy
+from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, WithJsonSchema
+from yarl import URL
+
+# durationpy alone takes negatives, and reads `1mm` as thirty days.
+_DURATION = r"^(\d+(\.\d+)? ?(ms|s|m|h|d) ?)+$"
+_UNITS = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
+
+
+def parse_duration(value: Any) -> float:
+    """Seconds from `250ms` or `1h30m`. A bare number is refused: it could as well mean milliseconds."""
+    if not isinstance(value, str) or not re.fullmatch(_DURATION, value):
+        raise ValueError(f"{value!r} is not a duration: write a number and a unit, such as 250ms, 10s, 15m, 24h or 7d")
+    return float(durationpy.from_str(value.replace(" ", "")).total_seconds())
+
+
+def format_duration(seconds: float) -> str:
+    """The inverse of `parse_duration`, in the largest unit that fits whole."""
+    for unit, size in _UNITS:
+        if seconds >= size and seconds % size == 0:
+            return f"{seconds / size:.0f}{unit}"
+    return f"{seconds * 1000:.10g}ms"
+
+
+def _positive(seconds: float) -> float:
+    if seconds <= 0:
+        raise ValueError("must be longer than zero")
+    return seconds
+
+
+def _http_url(value: str) -> str:
+    url = URL(value)
+    if url.scheme not in ("http", "https") or not url.host:
+        raise ValueError("must be a full URL that starts with http:// or https://")
+    return value
+
+
+Duration = Annotated[float, BeforeValidator(parse_duration), WithJsonSchema({"type": "string", "pattern": _DURATION})]
+Period = Annotated[Duration, AfterValidator(_positive)]
+Size = Annotated[ByteSize, Field(gt=0)]
+HttpUrl = Annotated[str, AfterValidator(_http_url)]
+Name = Annotated[str, Field(pattern=r"^\w[\w.-]*$", max_length=128)]
+HeaderName = Annotated[str, Field(pattern=r"^[!#$%&'*+.^_`|~0-9A-Za-z-]+$"), AfterValidator(str.lower)]
+HeaderValue = Annotated[str, AfterValidator(str.strip), Field(pattern=r"^[^\x00-\x08\x0a-\x1f\x7f]*$")]

@@ -1,0 +1,108 @@
+"""What the sidecar needs of a store: five small structures of strings and bytes, all of which expire.
+
+A store never raises because its server is away, and never makes a call wait long. Plain methods are writes that
+nobody waits for: they show at once in this process, and reach the other replicas in order, soon after. That also
+lets a cancelled task leave its last record. Each structure has keys of its own, so names can't collide across them.
+"""
+
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+from typing import Protocol
+
+
+@dataclass(frozen=True, slots=True)
+class Entered:
+    count: int
+    """How many times the journal has been entered, this time included."""
+    serial: str
+    """The field that opened the journal. It tells one journal from a later one under the same key."""
+    peeked: Sequence[bytes | None]
+
+
+@dataclass(frozen=True, slots=True)
+class Journal:
+    key: str
+    serial: str
+    fields: Mapping[str, bytes]
+    """In no particular order."""
+    sealed: bool = False
+    note: bytes | None = None
+    """What it was sealed with. `None` if it is open, or lapsed before anybody sealed it."""
+    whole: bool = True
+    """`False` if the shared store was out of reach, so that this is only what one replica saw."""
+
+
+class Store(Protocol):
+    def running(self) -> AbstractAsyncContextManager[None]:
+        """Connects in the background; on the way out, sends what is pending and lets go."""
+
+    @property
+    def up(self) -> bool:
+        """Whether the shared state is in reach."""
+
+    async def flush(self, patience: float) -> None:
+        """Waits, at most `patience` seconds, until the other replicas can see the writes made so far."""
+
+    # Copies. A stamp orders them by when they were asked for, so that a slow old reply never wins.
+
+    def put(self, key: str, value: bytes, *, stamp: float, ttl: float) -> None:
+        """Keeps `value`, unless `key` holds one with a later stamp."""
+
+    def void(self, scope: str, *, stamp: float, ttl: float) -> None:
+        """Hides each copy stamped up to `stamp`, present or still to come, from a `get` that names `scope`."""
+
+    async def get(self, key: str, scopes: Sequence[str]) -> bytes | None: ...
+
+    # Journals. One is open until it is sealed or lapses, which happens once, at one replica.
+
+    async def enter(self, key: str, field: str, value: bytes, *, peek: Sequence[str], lapse: float) -> Entered:
+        """Sets a field of the open journal, which it opens if need be, and reads the fields in `peek`.
+
+        The journal lapses once nobody has entered or amended it for `lapse` seconds.
+        """
+
+    def amend(self, key: str, field: str, changes: Mapping[str, bytes | None], *, lapse: float) -> None:
+        """Sets or (with `None`) removes fields, if the journal is still open and has `field`."""
+
+    async def journal(self, key: str) -> Journal | None:
+        """The open journal, else the last sealed one."""
+
+    async def seal(self, key: str, note: bytes, *, serial: str) -> tuple[Journal, bool]:
+        """Seals the open journal, and says whether it was this very call that did.
+
+        Without an open one it gives the last sealed one, and without that it seals an empty one with `serial`.
+        A sealed journal stays readable for `SEALED_TTL`.
+        """
+
+    async def lapsed(self) -> Sequence[Journal]:
+        """Seals and returns the journals that have lapsed, and those that were pushed out for lack of room."""
+
+    # Lists.
+
+    def push(self, key: str, value: bytes, *, limit: int, ttl: float) -> None:
+        """Appends, and keeps the last `limit` items for `ttl` seconds from now."""
+
+    async def items(self, key: str) -> Sequence[bytes]:
+        """Oldest first."""
+
+    def clear(self, key: str) -> None: ...
+
+    # Tallies. Each use keeps one for `ttl` seconds more.
+
+    async def add(self, key: str, amount: int, *, ttl: float) -> int:
+        """Adds atomically, and returns the new total."""
+
+    async def rank(self, key: str, member: str, *, ttl: float) -> int:
+        """The place, from 1, at which `member` first came."""
+
+    # Claims.
+
+    async def claim(self, key: str, value: bytes, *, ttl: float) -> bytes | None:
+        """Takes the claim and returns `None` if it is free; else returns the holder's value."""
+
+    def assign(self, key: str, value: bytes | None, *, ttl: float) -> None:
+        """Overwrites a claim, or with `None` frees it."""
+
+
+SEALED_TTL = 3600.0

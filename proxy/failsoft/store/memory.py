@@ -1,0 +1,198 @@
+"""The store of a single process. Every structure is bounded, and none gives a wrong answer when it is full."""
+
+import time
+from collections import OrderedDict, deque
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+from failsoft.store.base import SEALED_TTL, Entered, Journal
+
+MIB = 1 << 20
+_OVERHEAD = 400
+"""Roughly what Python spends on an entry besides its value, in bytes."""
+
+V = TypeVar("V")
+
+
+@dataclass(frozen=True, slots=True)
+class Bounds:
+    cache_bytes: int = 128 * MIB
+    turns: int = 10_000
+    """Open journals. As many sealed ones are kept, and together they may take 8 KiB for each."""
+    conversations: int = 10_000
+    list_bytes: int = 64 * MIB
+
+
+class _Shelf(Generic[V]):
+    """Values that expire, within a total weight. The one written longest ago makes room first."""
+
+    def __init__(self, room: int, now: Callable[[], float], evicted: Callable[[V], None] | None = None) -> None:
+        self._entries: OrderedDict[str, tuple[V, float, int]] = OrderedDict()
+        self._room, self._now, self._evicted = room, now, evicted
+        self._weight = 0
+
+    def get(self, key: str) -> V | None:
+        entry = self._entries.get(key)
+        return entry[0] if entry and entry[1] > self._now() else None
+
+    def set(self, key: str, value: V, ttl: float, weight: int = 1) -> None:
+        self.pop(key)
+        if weight > self._room:
+            return
+        now = self._now()
+        while self._entries:
+            oldest, (old, expires, _) = next(iter(self._entries.items()))
+            if expires > now and self._weight + weight <= self._room:
+                break
+            self.pop(oldest)
+            if expires > now and self._evicted:
+                self._evicted(old)
+        self._entries[key] = (value, now + ttl, weight)
+        self._weight += weight
+
+    def pop(self, key: str) -> None:
+        if entry := self._entries.pop(key, None):
+            self._weight -= entry[2]
+
+
+@dataclass(slots=True)
+class _Open:
+    serial: str
+    due: float = 0.0
+    count: int = 0
+    size: int = 0
+    fields: dict[str, bytes] = field(default_factory=dict)
+
+
+class MemoryStore:
+    up = True
+
+    def __init__(self, bounds: Bounds | None = None, now: Callable[[], float] = time.monotonic) -> None:
+        bounds = bounds or Bounds()
+        self._now = now
+        self._copies = _Shelf[tuple[float, bytes]](bounds.cache_bytes, now)
+        self._voids = _Shelf[float](max(bounds.cache_bytes // 2048, 1), now, self._forget_void)
+        self._floor = float("-inf")
+        self._open: OrderedDict[str, _Open] = OrderedDict()
+        self._open_size = 0
+        self._max_open, self._max_open_size = bounds.turns, max(bounds.turns * 4096, 4 * MIB)
+        self._sealed = _Shelf[Journal](self._max_open_size, now)
+        self._pushed_out: list[Journal] = []
+        self._lists = _Shelf[tuple[deque[bytes], int]](bounds.list_bytes, now)
+        self._totals = _Shelf[int](bounds.conversations * 2, now)
+        self._ranks = _Shelf[dict[str, int]](bounds.conversations * 32, now)
+        self._claims = _Shelf[bytes](bounds.conversations * 4, now)
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        yield
+
+    async def flush(self, patience: float) -> None:
+        """There are no other replicas."""
+
+    def put(self, key: str, value: bytes, *, stamp: float, ttl: float) -> None:
+        held = self._copies.get(key)
+        if not held or held[0] <= stamp:
+            self._copies.set(key, (stamp, value), ttl, len(value) + _OVERHEAD)
+
+    def void(self, scope: str, *, stamp: float, ttl: float) -> None:
+        self._voids.set(scope, max(stamp, self._voids.get(scope) or stamp), ttl)
+
+    def _forget_void(self, stamp: float) -> None:
+        """Nobody knows any more which copies that mark hid, so all that are as old are hidden."""
+        self._floor = max(self._floor, stamp)
+
+    async def get(self, key: str, scopes: Sequence[str]) -> bytes | None:
+        held = self._copies.get(key)
+        marks = [self._floor, *(mark for scope in scopes if (mark := self._voids.get(scope)) is not None)]
+        return held[1] if held and held[0] > max(marks) else None
+
+    async def enter(self, key: str, field: str, value: bytes, *, peek: Sequence[str], lapse: float) -> Entered:
+        journal = self._open.get(key) or self._open.setdefault(key, _Open(field))
+        journal.count += 1
+        self._write(key, journal, {field: value}, lapse)
+        return Entered(journal.count, journal.serial, [journal.fields.get(name) for name in peek])
+
+    def amend(self, key: str, field: str, changes: Mapping[str, bytes | None], *, lapse: float) -> None:
+        journal = self._open.get(key)
+        if journal and field in journal.fields:
+            self._write(key, journal, changes, lapse)
+
+    def _write(self, key: str, journal: _Open, changes: Mapping[str, bytes | None], lapse: float) -> None:
+        growth = 0
+        for name, value in changes.items():
+            if (old := journal.fields.pop(name, None)) is not None:
+                growth -= len(old) + _OVERHEAD
+            if value is not None:
+                journal.fields[name] = value
+                growth += len(value) + _OVERHEAD
+        journal.size += growth
+        self._open_size += growth
+        journal.due = self._now() + lapse
+        self._open.move_to_end(key)
+        while len(self._open) > self._max_open or self._open_size > self._max_open_size:
+            self._pushed_out.append(self._close(next(iter(self._open)), None))
+
+    async def journal(self, key: str) -> Journal | None:
+        journal = self._open.get(key)
+        return Journal(key, journal.serial, dict(journal.fields)) if journal else self._sealed.get(key)
+
+    async def seal(self, key: str, note: bytes, *, serial: str) -> tuple[Journal, bool]:
+        if key not in self._open:
+            if earlier := self._sealed.get(key):
+                return earlier, False
+            self._open[key] = _Open(serial)
+        return self._close(key, note), True
+
+    async def lapsed(self) -> Sequence[Journal]:
+        journals, self._pushed_out = self._pushed_out, []
+        now = self._now()
+        due = [key for key, journal in self._open.items() if journal.due <= now]
+        return journals + [self._close(key, None) for key in due]
+
+    def _close(self, key: str, note: bytes | None) -> Journal:
+        journal = self._open.pop(key)
+        self._open_size -= journal.size
+        sealed = Journal(key, journal.serial, journal.fields, sealed=True, note=note)
+        self._sealed.set(key, sealed, SEALED_TTL, max(journal.size + len(note or b""), 4096))
+        return sealed
+
+    def push(self, key: str, value: bytes, *, limit: int, ttl: float) -> None:
+        items, size = self._lists.get(key) or (deque(), 3 * _OVERHEAD)
+        items.append(value)
+        size += len(value)
+        while len(items) > limit:
+            size -= len(items.popleft())
+        self._lists.set(key, (items, size), ttl, size)
+
+    async def items(self, key: str) -> Sequence[bytes]:
+        held = self._lists.get(key)
+        return list(held[0]) if held else []
+
+    def clear(self, key: str) -> None:
+        self._lists.pop(key)
+
+    async def add(self, key: str, amount: int, *, ttl: float) -> int:
+        total = (self._totals.get(key) or 0) + amount
+        self._totals.set(key, total, ttl)
+        return total
+
+    async def rank(self, key: str, member: str, *, ttl: float) -> int:
+        ranks = self._ranks.get(key) or {}
+        rank = ranks.setdefault(member, len(ranks) + 1)
+        self._ranks.set(key, ranks, ttl, len(ranks))
+        return rank
+
+    async def claim(self, key: str, value: bytes, *, ttl: float) -> bytes | None:
+        held = self._claims.get(key)
+        if held is None:
+            self._claims.set(key, value, ttl)
+        return held
+
+    def assign(self, key: str, value: bytes | None, *, ttl: float) -> None:
+        if value is None:
+            self._claims.pop(key)
+        else:
+            self._claims.set(key, value, ttl)

@@ -1,0 +1,20 @@
+"""What the tests share: real servers to call, and a way to ask for programs that may be missing."""
+
+import os
+import shutil
+import socket
+
+import pytest
+
+
+def need(program):
+    """The path of `program`. Without it the test is skipped, or in CI fails."""
+    if path := shutil.which(program) or shutil.which(program, path="/usr/sbin"):
+        return path
+    return (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{program} is not installed")
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
