@@ -1,0 +1,52 @@
+"""Which files a path stands for.
+
+Hidden names are passed over. That covers editors' lock and swap files, and the `..data` and `..2026_...` folders
+behind a Kubernetes ConfigMap's symlinks, which would otherwise give every contract twice.
+"""
+
+import hashlib
+import os
+from pathlib import Path
+
+MAX_BYTES = 256 * 1024
+_SUFFIXES = (".yaml", ".yml")
+
+
+def is_agent(file: Path) -> bool:
+    return file.stem.lower() == "_agent"
+
+
+def discover(path: Path) -> list[Path]:
+    """The YAML files in a folder, or one file and the `_agent.yaml` beside it. Raises `OSError`."""
+    if path.is_dir():
+        return [path / name for name in sorted(os.listdir(path)) if _is_yaml(name)]  # noqa: PTH208
+    path.stat()
+    beside = (path.with_name(f"_agent{suffix}") for suffix in _SUFFIXES)
+    return [path, *(file for file in beside if file != path and os.path.lexists(file))]
+
+
+def _is_yaml(name: str) -> bool:
+    return name.lower().endswith(_SUFFIXES) and not name.startswith((".", "#", "~"))
+
+
+def read(file: Path) -> bytes:
+    """At most one byte more than a contract may have. Raises `OSError`."""
+    if file.exists() and not file.is_file():  # a pipe would block, and could not be read again at a reload
+        raise OSError(0, "Not a regular file")
+    with file.open("rb") as stream:
+        return stream.read(MAX_BYTES + 1)
+
+
+def fingerprint(path: Path) -> object:
+    """Equal for as long as the files under `path` have the same names and content."""
+    try:
+        return tuple((file.name, _digest(file)) for file in discover(path))
+    except OSError as error:
+        return error.errno
+
+
+def _digest(file: Path) -> bytes | int | None:
+    try:
+        return hashlib.sha256(read(file)).digest()
+    except OSError as error:
+        return error.errno

@@ -1,0 +1,46 @@
+"""What is wrong with a contract, said so that its author can mend it: the file, the line, and what to write."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from difflib import get_close_matches
+from pathlib import Path
+
+Key = tuple[str | int, ...]
+"""The way from the top of a file to one of its values."""
+
+
+@dataclass(frozen=True, slots=True, order=True)
+class Problem:
+    file: Path
+    line: int
+    """Counts from 1. Zero if the fault is with the file as a whole."""
+    message: str
+
+    @property
+    def place(self) -> str:
+        return f"{self.file}:{self.line}" if self.line else str(self.file)
+
+    def __str__(self) -> str:
+        return f"{self.place}: {self.message}"
+
+
+class ContractError(Exception):
+    """Every problem of every file, so that one round of edits mends them all."""
+
+    def __init__(self, problems: Iterable[Problem]) -> None:
+        self.problems = sorted(set(problems))
+        super().__init__(self.problems)
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.problems))
+
+
+def nearest(word: str, options: Iterable[str], cutoff: float = 0.7) -> str | None:
+    return next(iter(get_close_matches(word.lower().replace("-", "_"), list(options), 1, cutoff)), None)
+
+
+def choose(word: str, options: Iterable[str]) -> str:
+    """The mend for a word that is not among `options`."""
+    options = list(options)
+    meant = nearest(word, options)
+    return f"did you mean `{meant}`?" if meant else f"use one of {', '.join(options)}"
