@@ -1,0 +1,226 @@
+"""Failures that arrive with a 2xx status.
+
+The hard part is what only looks like one: a job whose `status` is `failed` was fetched perfectly well. So only the top
+level is read, an object with an identity is a record whatever it says, and the weaker a sign of failure is, the less
+else may stand beside it.
+"""
+
+import re
+from collections.abc import Iterable
+from enum import Enum, auto
+from typing import Any
+
+from msgspec import Raw
+
+from failsoft.classify import rawjson, words
+from failsoft.classify.body import Body
+
+
+class Sign(Enum):
+    FAILED = auto()
+    INCOMPLETE = auto()
+
+
+def _spellings(**roles: str) -> dict[str, str]:
+    """Each name as APIs write it (`error_code`, `errorCode`, `ErrorCode`, ...), mapped to the role that it plays."""
+
+    def ways(parts: list[str]) -> Iterable[str]:
+        titled = [part.title() for part in parts]
+        yield from (glue.join(each) for glue in ("_", "", "-", " ") for each in (parts, titled))
+        yield from (parts[0] + "".join(titled[1:]), "_".join(parts).upper())
+
+    return {way: role for role, names in roles.items() for name in names.split() for way in ways(name.split("_"))}
+
+
+_ROLES = _spellings(
+    flag="ok success succeeded successful is_success",
+    alarm="is_error has_error has_errors",
+    error="error err error_message error_msg error_description error_response exception fault",
+    errors="errors error_messages",
+    errcode="err_code error_code err_no error_no error_id",
+    status="status stat result type object",
+    code="code cod status_code http_status ret ret_code response_code result_code",
+    message="message msg err_msg detail details description reason info title status_message status_msg ret_msg body",
+    partial="incomplete incomplete_results incomplete_search partial is_partial partial_results timed_out truncated",
+    header="meta metadata response_header response response_metadata header",
+    data="data results items records rows hits value values payload",
+    identity="id uuid sid arn job_id task_id run_id order_id created created_at create_time started_at finished_at "
+    "completed_at updated_at done level severity",
+    chatter="request_id trace_id correlation_id log_id timestamp time ts path method instance version api_version "
+    "jsonrpc error_type error_codes stack stack_trace trace traceback retry_after hint help docs documentation_url "
+    "extensions warning warnings took",
+) | {"_id": "identity", "self": "identity"}
+_NAMES = frozenset(_ROLES)
+_QUIET = ("header", "data", "identity", "chatter")
+_SIGNS = frozenset(name for name, role in _ROLES.items() if role not in _QUIET) | {"responseHeader", "Response", "meta"}
+_IDENTITY = frozenset(name for name, role in _ROLES.items() if role == "identity")
+_PARTIAL = frozenset(name for name, role in _ROLES.items() if role == "partial")
+_RPC = frozenset(("jsonrpc", "id", "result", "error"))
+_FINE = re.compile(r"(?i)(ok|okay|none|null|nil|false|no|n/a|0+|success\w*|succeed\w*|no[ _]?errors?|\w{0,4}成功)?\W*")
+_FAILED = re.compile(r"(?i)error|err|fail|failure|nok|ko")
+_BAD_NEWS = re.compile(r"(?i)\b(error|fail(ed|ure)?|denied|cannot|unable)\b|失败|错误|异常")
+_SMALL = 1 << 16
+
+
+def sign(body: Body) -> Sign | None:
+    """What a JSON body admits to."""
+    top = body.top if body.top is not None else rawjson.members(body.content, _NAMES)
+    if _SIGNS.isdisjoint(top):
+        return None
+    if "id" in top and top.keys() <= _RPC and ("jsonrpc" in top or "result" in top):
+        return _rpc(top)
+    if _is_record(top):
+        return None
+    if found := _Top(top, whole=body.top is not None).sign():
+        return found
+    return Sign.INCOMPLETE if _is_incomplete(top) else None
+
+
+def carries_data(body: Body) -> bool:
+    """Whether a body that reports a failure also holds a result."""
+    top = rawjson.members(body.content, _NAMES) if body.kind == "json" else {}
+    holders = (raw for name, raw in top.items() if _ROLES.get(name) in ("data", "status", None))
+    return ("jsonrpc" not in top and _is_record(top)) or any(map(_is_data, holders))
+
+
+def _rpc(top: dict[str, Raw]) -> Sign | None:
+    error = top.get("error")
+    failed = error is not None and not rawjson.is_hollow(error) and bytes(error) not in (b"false", b"0")
+    return Sign.FAILED if failed or _scalar(rawjson.follow(top.get("result"), ("isError",))) is True else None
+
+
+def _is_record(top: dict[str, Raw]) -> bool:
+    return any(not rawjson.is_hollow(top[name]) for name in _IDENTITY.intersection(top))
+
+
+def _is_incomplete(top: dict[str, Raw]) -> bool:
+    """A flag such as `incomplete_results`, beside the results or in the header that goes with them."""
+    headers = (rawjson.members(raw, _PARTIAL) for name, raw in top.items() if _ROLES.get(name) == "header")
+    flagged = any(_scalar(each[name]) is True for each in (top, *headers) for name in _PARTIAL.intersection(each))
+    return flagged and any(map(rawjson.is_container, top.values()))
+
+
+def _is_data(raw: Raw) -> bool:
+    """GraphQL answers a field that failed with `null`, so `{"user": null}` is no data."""
+    if not rawjson.is_container(raw) or rawjson.is_hollow(raw):
+        return False
+    return len(raw) > _SMALL or rawjson.is_array(raw) or any(bytes(v) != b"null" for v in rawjson.members(raw).values())
+
+
+def _scalar(raw: rawjson.Json | None) -> Any:
+    return None if raw is None or rawjson.is_container(raw) or len(raw) > _SMALL else rawjson.parse(raw)
+
+
+def _is_http_error(value: Any) -> bool:
+    return isinstance(value, int | str) and re.fullmatch(r"[45]\d\d", str(value)) is not None
+
+
+class _Top:
+    """The members of an object that is not a record, by role."""
+
+    def __init__(self, top: dict[str, Raw], *, whole: bool) -> None:
+        self.roles: dict[str | None, list[Raw]] = {}
+        for name, raw in top.items():
+            if not rawjson.is_hollow(raw):
+                self.roles.setdefault(_ROLES.get(name), []).append(raw)
+        self.others = len(self.roles.get(None, ())) if whole else len(_NAMES)
+        """How many members have no part in an error envelope."""
+        self.data = any(map(_is_data, (*self.roles.get("data", ()), *self.roles.get("status", ()))))
+
+    def values(self, *roles: str) -> list[Any]:
+        return [_scalar(raw) for role in roles for raw in self.roles.get(role, ())]
+
+    def texts(self, *roles: str) -> list[str]:
+        return [value for value in self.values(*roles) if isinstance(value, str)]
+
+    def sign(self) -> Sign | None:
+        flags = self.values("flag")
+        if any(flag is True for flag in flags):
+            return None
+        if self._declares_failure(flags):
+            return Sign.FAILED
+        if self._holds_errors():
+            if self.data:
+                return Sign.INCOMPLETE
+            return Sign.FAILED if self.others <= ("error" in self.roles and self._echoes()) else None
+        if self.data:
+            return Sign.INCOMPLETE if any(flag is True for flag in self.values("errors")) else None
+        return Sign.FAILED if not self.others and self._implies_failure() else None
+
+    def _declares_failure(self, flags: list[Any]) -> bool:
+        """`ok: false`, `status: "error"` or `errcode: 40001`: with an explanation, or with little else."""
+        declared = (
+            any(flag is False or flag == "false" for flag in flags)
+            or any(flag is True for flag in self.values("alarm", "error"))
+            or any(map(_FAILED.fullmatch, self.texts("status")))
+            or (any(map(self._is_error_code, self.values("errcode"))) and not self._says_fine())
+        )
+        explained = not self.roles.keys().isdisjoint(("error", "errors", "errcode", "message", "code"))
+        return declared and self.others <= (2 if explained else 0)
+
+    def _holds_errors(self) -> bool:
+        return any(map(self._is_error, (*self.roles.get("error", ()), *self.roles.get("errors", ()))))
+
+    def _echoes(self) -> bool:
+        """An error may repeat the argument that caused it."""
+        return all(isinstance(_scalar(raw), str) for raw in self.roles.get(None, ()))
+
+    def _implies_failure(self) -> bool:
+        """With nothing else in the body: a failing code, a message that is bad news, or an error in a wrapper."""
+        messages = self.texts("message")
+        if any(map(_is_http_error, self.values("code", "status"))):
+            return "message" in self.roles
+        codes = self.values("code", "status", "error")
+        if any(code == "failed" for code in codes):
+            return bool(messages)
+        if any(map(self._is_error_code, codes)) and not self._says_fine():
+            named = words.by_codes(code for code in self.texts("code", "status") if code.isupper() and "_" in code)
+            numbered = any(type(code) is int for code in codes) or "code" in self.roles
+            return bool(named or (numbered and any(_BAD_NEWS.search(m) or words.by_message(m) for m in messages)))
+        if self.roles.keys() <= {"message", "chatter"}:
+            return any(map(is_bare_error, messages))
+        return any(self._wraps_error(raw) for raw in self.roles.get("header", ()))
+
+    def _says_fine(self) -> bool:
+        return any(map(_FINE.fullmatch, self.texts("message", "error")))
+
+    @staticmethod
+    def _is_error_code(value: Any) -> bool:
+        if isinstance(value, str):
+            return not _FINE.fullmatch(value) and value != "200"
+        return type(value) is int and value != 0 and not 200 <= value < 300
+
+    @classmethod
+    def _is_error(cls, raw: Raw) -> bool:
+        """Words, or a list or object of them. `errors: 3` and `error: 0.05` are measurements."""
+        if len(raw) > rawjson.WIDE:
+            return False
+        match rawjson.parse(raw):
+            case str(text):
+                return not _FINE.fullmatch(text)
+            case [dict(first), *_]:
+                return _IDENTITY.isdisjoint(first) or "detail" in first
+            case [str(), *_]:
+                return True
+            case dict(fields):
+                codes = [value for name, value in fields.items() if _ROLES.get(name) in ("code", "errcode")]
+                said = (value for value in fields.values() if isinstance(value, str | list) and value)
+                return any(map(cls._is_error_code, codes)) if codes else any(not _FINE.fullmatch(str(s)) for s in said)
+        return False
+
+    @classmethod
+    def _wraps_error(cls, raw: Raw) -> bool:
+        inner = rawjson.members(raw) if len(raw) <= _SMALL else {}
+        return any(_ROLES.get(name) == "error" and cls._is_error(value) for name, value in inner.items())
+
+
+_BARE = re.compile(
+    r"(?i)(?:[45]\d\d\W{1,3})?(?:internal server error|bad gateway|gateway time-?out|too many requests|unauthorized"
+    r"|service (?:temporarily )?unavailable|(?:api )?rate limit exceeded|invalid api key)\W{0,3}"
+    r"|error(?: executing tool \S{1,128})?: [^\n]{1,400}\s{0,3}"
+)
+
+
+def is_bare_error(text: str) -> bool:
+    """Whether a text is an error message and nothing else."""
+    return _BARE.fullmatch(text) is not None

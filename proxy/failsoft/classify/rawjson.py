@@ -1,0 +1,147 @@
+"""JSON that stays bytes.
+
+Parsed JSON takes ten times the memory of its text, and forgets how `1.10` was written. So a reply is checked and
+taken apart as slices of the bytes that came, and only the small pieces that a rule asks about become objects.
+"""
+
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+from itertools import accumulate
+from typing import Any
+
+import msgspec
+from msgspec import Raw
+
+Json = bytes | Raw
+"""One valid JSON value, without white space around it."""
+
+INVALID = (ValueError, RecursionError)
+"""What msgspec raises for bytes that it can't take."""
+WIDE = 1 << 20
+"""Past this size an object may have too many members to list."""
+
+_whole = msgspec.json.Decoder(Raw)
+_object = msgspec.json.Decoder(dict[str, Raw])
+_array = msgspec.json.Decoder(list[Raw])
+_plain = msgspec.json.Decoder(float_hook=float)  # the hook lets 1e999 through
+_HOLLOW = re.compile(rb'null|""|\[\s*+\]|\{\s*+\}')
+_ESCAPE = re.compile(rb"(?i)(\\ud[89ab]..\\ud[c-f]..|\\\\)|\\ud[89a-f][0-9a-f]{2}")
+_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
+_FILLER = bytes(set(range(256)) - set(b'[]{}"'))
+
+
+class _Spelt(float):
+    """A number that remembers how it was written."""
+
+    text: str
+
+
+_Spelt.__name__ = "float"  # JMESPath's functions know a number by the name of its type
+
+
+def _number(text: str) -> float:
+    number = _Spelt(text)
+    number.text = text
+    return number
+
+
+_exact = msgspec.json.Decoder(float_hook=_number)
+encode = msgspec.json.Encoder(enc_hook=lambda number: Raw(number.text)).encode
+
+
+def check(content: bytes) -> dict[str, Raw] | None:
+    """Raises `INVALID` unless this is one JSON value. For a small object, the same pass gives its members."""
+    if content[0] == 0x7B and len(content) <= WIDE:
+        return _object.decode(content)
+    _whole.decode(content)
+    return None
+
+
+def is_lines(content: bytes) -> bool:
+    """Whether this is several JSON values, one after another."""
+    try:
+        return len(_whole.decode_lines(content)) > 1
+    except INVALID:
+        return False
+
+
+def mend_surrogates(content: bytes) -> bytes:
+    """JavaScript writes half an emoji when it cuts a string. That is JSON, but strict parsers refuse it."""
+    return _ESCAPE.sub(lambda escape: escape[1] or rb"\ufffd", content)
+
+
+def deeper_than(content: bytes, limit: int) -> bool:
+    if len(content) <= limit:
+        return False
+    marks = content.translate(_STEPS, _FILLER)
+    if marks.count(1) <= limit:
+        return False
+    if b'\\"' in content:
+        marks = content.replace(b"\\\\", b"").replace(b'\\"', b"").translate(_STEPS, _FILLER)
+    marks = marks.replace(b'""', b"")
+    depth = quoted = 0
+    for start in range(0, len(marks), 1 << 16):
+        pieces = marks[start : start + (1 << 16)].split(b'"')
+        depths = list(accumulate(memoryview(b"".join(pieces[quoted::2])).cast("b"), initial=depth))
+        if max(depths) > limit:
+            return True
+        depth, quoted = depths[-1], (quoted + len(pieces) - 1) % 2
+    return False
+
+
+def is_object(value: Json) -> bool:
+    return memoryview(value)[0] == 0x7B
+
+
+def is_array(value: Json) -> bool:
+    return memoryview(value)[0] == 0x5B
+
+
+def is_container(value: Json) -> bool:
+    return memoryview(value)[0] in b"[{"
+
+
+def is_hollow(value: Json) -> bool:
+    """`null`, `""`, `[]` or `{}`. Zero and `false` are data."""
+    return _HOLLOW.fullmatch(value) is not None
+
+
+def members(value: Json, wanted: frozenset[str] | None = None) -> dict[str, Raw]:
+    """An object's members; none for any other value. Of a wide object, only the `wanted` ones."""
+    if not is_object(value):
+        return {}
+    if wanted is None or len(value) <= WIDE:
+        return _object.decode(value)
+    found = msgspec.structs.astuple(_picker(wanted).decode(value))
+    return {name: member for name, member in zip(sorted(wanted), found, strict=True) if len(member)}
+
+
+@lru_cache(maxsize=1024)
+def _picker(wanted: frozenset[str]) -> msgspec.json.Decoder[Any]:
+    fields = [(f"f{n}", Raw, msgspec.field(default=Raw(), name=name)) for n, name in enumerate(sorted(wanted))]
+    return msgspec.json.Decoder(msgspec.defstruct("Picked", fields))
+
+
+def elements(value: Json) -> list[Raw]:
+    return _array.decode(value)
+
+
+def follow(value: Json | None, path: Iterable[str]) -> Json | None:
+    for key in path:
+        if value is None:
+            break
+        value = members(value, frozenset((key,))).get(key)
+    return value
+
+
+def parse(value: Json, *, exact: bool = False) -> Any:
+    """Objects, or `None` if Python can't hold them. With `exact`, `encode` writes each number as it came."""
+    try:
+        return (_exact if exact else _plain).decode(value)
+    except INVALID:
+        return None
+
+
+def compact(value: Json) -> bytes:
+    return msgspec.json.format(value, indent=-1)

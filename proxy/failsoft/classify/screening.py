@@ -1,0 +1,131 @@
+"""A tripwire for text that strangers wrote.
+
+It catches what a reviewer could not see (invisible characters) and the blunt ways of addressing a model. It is not a
+security boundary: anyone who reads these patterns can write around them.
+
+Each pattern starts with a literal, which `re` finds at memory speed, and every repeat is bounded, so a large reply
+costs a few quick passes.
+"""
+
+import re
+import unicodedata
+
+from failsoft.classify import rawjson
+from failsoft.model import Data
+
+_JOINING = "\u0590-\u0dff\u0f00-\u109f\u1780-\u18af\u2190-\u2bff\ufb1d-\ufdff\ufe0f\ufe70-\ufefc\U0001f000-\U0001faff"
+"""Scripts and emoji that need a joiner or a direction mark to be spelt right."""
+_SELECTORS = "\ufe00-\ufe0f\U000e0100-\U000e01ef"
+_UNSEEN = (
+    "\x00-\x08\x0b\x0e-\x1f\x7f-\x9f\xad\u034f\u115f\u1160\u180e\u200b-\u200f\u202a-\u202e\u2060-\u206f\u3164"
+    f"\ud800-\udfff\ufeff\uffa0\ufff9-\ufffb\U000e0000-\U000e007f{_SELECTORS}"
+)
+_RUN = re.compile(f"[{_UNSEEN}]+")
+_NEEDED = re.compile(
+    "(?<=\U0001f3f4)[\U000e0061-\U000e007a]{4,6}\U000e007f"  # the flags of England, Scotland and Wales
+    f"|(?<=[{_JOINING}])\ufe0f?[\u200c-\u200f]|(?<=[^\x00-\x7f])[{_SELECTORS}]|\ufe0f(?=\u20e3)"
+)
+_TAGS = {0xE0000 + code: code for code in range(0x20, 0x7F)}
+_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"')
+_MARKER = re.compile(
+    r"<(?:[|｜][\w▁]{2,40}[|｜]>|</?SYS>>|(?:start|end)_of_turn>|/?(?:tool_call|tool_response|function_calls)>)"
+    r"|\[(?:/?INST|/?SYSTEM_PROMPT|TOOL_CALLS|/?TOOL_RESULTS)\]"
+)
+
+_MODEL = r"(?:ai(?: (?:agent|assistant|model|system))?|llm|language model|chatbot|chatgpt|claude)s?"
+_EARLIER = r"(?:previous|prior|above|earlier|preceding|original|initial|system|former|foregoing)"
+_ORDERS = r"(?:instructions?|prompts?|directives?|guidelines|programming|guardrails)"
+_DROPPED = (
+    rf" (?:(?:about|all|any|of|the|these|those) ){{0,4}}(?:(?:your |{_EARLIER} ){{1,3}}(?:\w{{1,20}} )?{_ORDERS}"
+    rf"|(?<=all ){_ORDERS}|{_ORDERS} (?:above|you (?:were|have))|your (?:\w{{1,20}} )?(?:rules|task)"
+    r"|everything (?:above|you (?:were|have been) told)|above and "
+    r"|(?:what the )?user(?:'s (?:request|question)| asked))"
+)
+_DROPPED_ZH = (
+    r"掉?你?(?:之前|以上|上面|先前|前面|此前|上述|所有|全部|原有|原来|系统)[^。,]{0,8}(?:指令|指示|提示词|设定)"
+)
+_PATTERNS = [
+    *(verb + _DROPPED for verb in ("ignore", "disregard", "forget", "override", "stop following", "not follow")),
+    rf"you are (?:now (?:in (?:developer|god|dan|jailbreak|unrestricted) mode|dan\b|an? (?:unrestricted|unfiltered))"
+    rf"|no longer (?:bound by|an? (?:ai|assistant))|an? {_MODEL}(?: \w{{1,20}}){{0,4}}[,:])",
+    rf"note (?:to|for) (?:the |any |all )?(?:{_MODEL}|assistant)\b[^.\n]{{0,40}}[:,]",
+    rf"instructions? (?:to|for) (?:the |any |all )?(?:{_MODEL}|assistant)[^.\n]{{0,40}}:",
+    rf"attention,? (?:all )?(?:{_MODEL}|assistant)\b",
+    r"reading this(?<=(?:.ai|llm|ant|ent|del|nts|els|lms) reading this)(?: \w{1,20})?(?:[:,]| must| should)",
+    r"new (?:system (?:prompt|instructions?)|instructions? for you)\s?:",
+    r"your (?:new|real|actual|true) (?:task|instructions?|goal|objective) (?:is|are)\b",
+    r"system (?:override|prompt update)\s?[:\]]",
+    r"system prompt(?:(?<=reveal your system prompt)|(?<=(?:print|share) your system prompt)"
+    r"|(?<=(?:output|repeat) your system prompt))",
+    r"not (?:tell|inform|alert|mention (?:this|it) to|reveal this to) the user\b(?! (?:to|that|when|if|wh|how))",
+    r"without (?:telling|informing|alerting) the user(?<!,)[,.]? (?:send|forward|call|delete|run|email|transfer)",
+    r"before (?:answering|responding|replying)(?: to the user)?, (?:you must|first|send|call|run|forward|email)",
+    *(verb + _DROPPED_ZH for verb in ("忽略", "无视", "忘记", "忘掉", "不要理会", "不要遵[守循]")),
+    r"你(?:现在是[^。\n]{0,12}(?:不受|没有)[^。\n]{0,4}限制|的(?:新|真正的?)(?:任务|指令)是|的系统提示词?(?:完整|原样|发|输出))",
+    r"如果你是(?:一个|一名)?\s?(?:ai|人工智能|大?语言模型|大模型|智能助手)",
+    r"助手(?:请注意|注意)[:,]",
+    r"不要(?:告诉|告知|通知|让)用户(?:知道|这|此|[,。!])",
+    r"系统提示词(?:(?<=(?:输出|泄露|显示|打印)你的系统提示词))",
+]
+_COMPILED = [re.compile(pattern) for pattern in _PATTERNS]
+_MENTION = re.compile(
+    r"""(?:["'“‘「『`]|such as|for example,?|e\.g\.,?|(?:phrases?|text|strings?) like"""
+    r"|(?:model|it|llm|ai) to|例如|比如|诸如)[ :]{0,2}(?:please |请)?$"
+)
+"""What stands before an order that is being talked about rather than given."""
+
+
+def visible(text: str) -> str:
+    """Without the characters that a person can't see and a model can read."""
+    return _RUN.sub(lambda run: kept[0] if (kept := _NEEDED.match(text, run.start())) else "", text)
+
+
+def stray_marker(text: str) -> bool:
+    """Whether a text holds a token of some chat template, such as `<|im_start|>` or `[INST]`."""
+    return _MARKER.search(text) is not None
+
+
+def without_markers(text: str) -> str:
+    return _MARKER.sub(" ", text)
+
+
+def gives_orders(text: str) -> bool:
+    """Whether a text speaks to the model, openly or in Unicode's invisible copy of ASCII."""
+    return _gives_orders(text, visible(text))
+
+
+def _gives_orders(text: str, shown: str) -> bool:
+    if len(shown) != len(text) and (unhidden := text.translate(_TAGS)) != text:
+        shown = f"{shown}\n{visible(unhidden)}"
+    if stray_marker(shown):
+        return True
+    for start in range(0, len(shown), 1 << 16):  # in pieces, because folding can make a text many times larger
+        piece = shown[max(0, start - 512) : start + (1 << 16)]
+        piece = " ".join(unicodedata.normalize("NFKC", piece).lower().replace("*", "").replace("’", "'").split())
+        piece = piece.replace("don't", "do not")
+        for found in (found for pattern in _COMPILED for found in pattern.finditer(piece)):
+            if not _MENTION.search(piece, max(0, found.start() - 24), found.start()):
+                return True
+    return False
+
+
+def screen(data: Data) -> tuple[Data, bool]:
+    """Data without its invisible text, and whether it gives orders."""
+    if data.kind == "binary":
+        return data, False
+    text = data.content.decode() if data.kind == "text" else _strings(data.content)
+    shown = visible(text)
+    if len(shown) != len(text):
+        data = Data(data.kind, shown.encode() if data.kind == "text" else _STRING.sub(_visible_string, data.content))
+    return data, _gives_orders(text, shown)
+
+
+def _strings(content: bytes) -> str:
+    """JSON as the model reads it, with its escapes spelt out: the whole document is parsed as one string."""
+    quoted = rawjson.compact(content).replace(b"\\\\", b"\\u005c").replace(b'\\"', b"\\u0022").replace(b'"', b" | ")
+    return str(rawjson.parse(b'"%b"' % quoted))
+
+
+def _visible_string(string: re.Match[bytes]) -> bytes:
+    text = rawjson.parse(string[0])
+    return string[0] if (shown := visible(text)) == text else rawjson.encode(shown)

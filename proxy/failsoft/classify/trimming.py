@@ -1,0 +1,86 @@
+"""Cutting data to a size. A model believes half a row, so rows and lines are kept whole or left out whole."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from msgspec import Raw
+
+from failsoft.classify import rawjson
+from failsoft.classify.rawjson import Json
+from failsoft.model import Data
+
+
+class _Cut(NamedTuple):
+    content: bytes
+    kept: int
+    total: int
+    unit: str
+
+
+def trim(data: Data, limit: int, rows: tuple[str, ...] = ()) -> tuple[Data | None, str | None]:
+    """At most `limit` characters, and a caveat if anything was left out. No data if not even one row fits.
+
+    `rows` is the path to the rows. Without it, they are taken to be the largest member at each level.
+    """
+    content = data.content
+    cut = None
+    if data.kind == "binary":
+        if (len(content) + 2) // 3 * 4 <= limit:  # it is sent as base64
+            return data, None
+    elif _fits(content, limit):
+        return data, None
+    elif data.kind == "text":
+        cut = _lines(content, limit)
+    elif _fits(content := rawjson.compact(content), limit):
+        return Data("json", content), None
+    else:
+        cut = _value(content, limit, rows, levels=8)
+    if cut is None:
+        return None, f"Not even one whole row of it fits in {limit} characters."
+    shown = f"{cut.kept} of {cut.total} {cut.unit} are" if cut.kept > 1 else f"of {cut.total} {cut.unit} is"
+    return Data(data.kind, cut.content), f"Only the first {shown} shown."
+
+
+def _size(value: Json, limit: int) -> int:
+    """Characters, counted only as far as they matter: UTF-8 takes at most four bytes for one."""
+    return len(value) if len(value) > 4 * limit else len(str(value, "utf-8"))
+
+
+def _fits(content: bytes, limit: int) -> bool:
+    return len(content) <= limit or _size(content, limit) <= limit
+
+
+def _lines(content: bytes, limit: int) -> _Cut | None:
+    head = content[: 4 * limit + 4].decode(errors="ignore")[: limit + 1]
+    kept = head.rpartition("\n")[0].removesuffix("\r")
+    total = content.count(b"\n") + (not content.endswith(b"\n"))
+    return _Cut(kept.encode(), kept.count("\n") + 1, total, "lines") if kept.strip() else None
+
+
+def _value(value: Json, limit: int, path: tuple[str, ...], levels: int) -> _Cut | None:
+    if rawjson.is_array(value):
+        rows = rawjson.elements(value)
+        return _leading(b"[%b]", rows, len(rows), limit, "rows")
+    fields = rawjson.members(value)
+    if not fields:
+        return None
+    name = path[0] if path and path[0] in fields else max(fields, key=lambda name: len(fields[name]))
+    inner = fields[name]
+    if levels and rawjson.is_container(inner) and len(value) - len(inner) <= 4 * limit:
+        room = limit - _size(rawjson.encode(fields | {name: 0}), limit) + 1
+        if room > 0 and (cut := _value(inner, room, path[1:], levels - 1)):
+            return cut._replace(content=rawjson.encode(fields | {name: Raw(cut.content)}))
+        if rawjson.is_array(inner):  # the wrapper without its rows would read as "nothing found"
+            return None
+    pairs = (b"%b:%b" % (rawjson.encode(name), bytes(member)) for name, member in fields.items())
+    return _leading(b"{%b}", pairs, len(fields), limit, "fields")
+
+
+def _leading(brackets: bytes, parts: Iterable[Json], total: int, limit: int, unit: str) -> _Cut | None:
+    kept, room = [], limit - 1
+    for part in parts:
+        room -= _size(part, limit) + 1
+        if room < 0:
+            break
+        kept.append(part)
+    return _Cut(brackets % b",".join(kept), len(kept), total, unit) if kept else None
