@@ -1,14 +1,23 @@
 """State that outlives a call. A store holds strings and bytes, and knows no domain type."""
 
+import re
+
 from failsoft.store.base import Entered, Journal, Store
 from failsoft.store.codec import Codec
 from failsoft.store.memory import Bounds, MemoryStore
+from failsoft.store.redis.address import parse_address
 
 __all__ = ["Bounds", "Codec", "Entered", "Journal", "MemoryStore", "Store", "open_store"]
 
 
 def open_store(url: str, *, namespace: str, bounds: Bounds) -> Store:
-    """The store that `--store` names. Raises `ValueError`, which says why, if it names none."""
-    if url == "memory":
+    """The store that `--store` names. Raises `ValueError`, which says why and holds no password, if it names none."""
+    if not re.fullmatch(r"[A-Za-z0-9._-]{1,64}", namespace):
+        raise ValueError(f"the namespace {namespace!r} must be 1 to 64 letters, digits, dots, dashes or underscores")
+    if url.strip() == "memory":
         return MemoryStore(bounds)
-    raise ValueError("must be `memory`")
+    address = parse_address(url)
+
+    from failsoft.store.redis.store import RedisStore  # the client library is slow to import
+
+    return RedisStore(address, namespace, bounds)

@@ -1,8 +1,8 @@
 """What the sidecar needs of a store: five small structures of strings and bytes, all of which expire.
 
 A store never raises because its server is away, and never makes a call wait long. Plain methods are writes that
-nobody waits for: they show at once in this process, and reach the other replicas in order, soon after. That also
-lets a cancelled task leave its last record. Each structure has keys of its own, so names can't collide across them.
+nobody waits for: they show at once in this process, and reach the other replicas soon after, in order for each key.
+That also lets a cancelled task leave its last record. Each structure has keys of its own, so names can't collide.
 """
 
 from collections.abc import Mapping, Sequence
@@ -35,7 +35,7 @@ class Journal:
 
 class Store(Protocol):
     def running(self) -> AbstractAsyncContextManager[None]:
-        """Connects in the background; on the way out, sends what is pending and lets go."""
+        """Connects, in the background after the first second; on the way out, sends what is pending and lets go."""
 
     @property
     def up(self) -> bool:

@@ -25,7 +25,7 @@ class Bounds:
     list_bytes: int = 64 * MIB
 
 
-class _Shelf(Generic[V]):
+class Shelf(Generic[V]):
     """Values that expire, within a total weight. The one written longest ago makes room first."""
 
     def __init__(self, room: int, now: Callable[[], float], evicted: Callable[[V], None] | None = None) -> None:
@@ -36,6 +36,11 @@ class _Shelf(Generic[V]):
     def get(self, key: str) -> V | None:
         entry = self._entries.get(key)
         return entry[0] if entry and entry[1] > self._now() else None
+
+    def left(self, key: str) -> float:
+        """The seconds until `key` expires."""
+        entry = self._entries.get(key)
+        return entry[1] - self._now() if entry else 0.0
 
     def set(self, key: str, value: V, ttl: float, weight: int = 1) -> None:
         self.pop(key)
@@ -58,8 +63,9 @@ class _Shelf(Generic[V]):
 
 
 @dataclass(slots=True)
-class _Open:
+class OpenJournal:
     serial: str
+    opened: float
     due: float = 0.0
     count: int = 0
     size: int = 0
@@ -72,18 +78,20 @@ class MemoryStore:
     def __init__(self, bounds: Bounds | None = None, now: Callable[[], float] = time.monotonic) -> None:
         bounds = bounds or Bounds()
         self._now = now
-        self._copies = _Shelf[tuple[float, bytes]](bounds.cache_bytes, now)
-        self._voids = _Shelf[float](max(bounds.cache_bytes // 2048, 1), now, self._forget_void)
+        self._copies = Shelf[tuple[float, bytes]](bounds.cache_bytes, now)
+        self._voids = Shelf[float](max(bounds.cache_bytes // 2048, 1), now, self._forget_void)
         self._floor = float("-inf")
-        self._open: OrderedDict[str, _Open] = OrderedDict()
+        self._open: OrderedDict[str, OpenJournal] = OrderedDict()
         self._open_size = 0
         self._max_open, self._max_open_size = bounds.turns, max(bounds.turns * 4096, 4 * MIB)
-        self._sealed = _Shelf[Journal](self._max_open_size, now)
+        self._sealed = Shelf[Journal](self._max_open_size, now)
         self._pushed_out: list[Journal] = []
-        self._lists = _Shelf[tuple[deque[bytes], int]](bounds.list_bytes, now)
-        self._totals = _Shelf[int](bounds.conversations * 2, now)
-        self._ranks = _Shelf[dict[str, int]](bounds.conversations * 32, now)
-        self._claims = _Shelf[bytes](bounds.conversations * 4, now)
+        self._lists = Shelf[tuple[deque[bytes], int]](bounds.list_bytes, now)
+        self._list_bytes = bounds.list_bytes
+        self._totals = Shelf[int](bounds.conversations * 2, now)
+        self._max_ranks = bounds.conversations * 32
+        self._ranks = Shelf[dict[str, int]](self._max_ranks, now)
+        self._claims = Shelf[bytes](bounds.conversations * 4, now)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -98,7 +106,8 @@ class MemoryStore:
             self._copies.set(key, (stamp, value), ttl, len(value) + _OVERHEAD)
 
     def void(self, scope: str, *, stamp: float, ttl: float) -> None:
-        self._voids.set(scope, max(stamp, self._voids.get(scope) or stamp), ttl)
+        held = self._voids.get(scope)
+        self._voids.set(scope, stamp if held is None else max(stamp, held), max(ttl, self._voids.left(scope)))
 
     def _forget_void(self, stamp: float) -> None:
         """Nobody knows any more which copies that mark hid, so all that are as old are hidden."""
@@ -106,11 +115,14 @@ class MemoryStore:
 
     async def get(self, key: str, scopes: Sequence[str]) -> bytes | None:
         held = self._copies.get(key)
-        marks = [self._floor, *(mark for scope in scopes if (mark := self._voids.get(scope)) is not None)]
-        return held[1] if held and held[0] > max(marks) else None
+        return held[1] if held and held[0] > self.voided(scopes) else None
+
+    def voided(self, scopes: Sequence[str]) -> float:
+        """The stamp up to which `scopes` hide copies."""
+        return max([self._floor, *(mark for scope in scopes if (mark := self._voids.get(scope)) is not None)])
 
     async def enter(self, key: str, field: str, value: bytes, *, peek: Sequence[str], lapse: float) -> Entered:
-        journal = self._open.get(key) or self._open.setdefault(key, _Open(field))
+        journal = self._open.get(key) or self._open.setdefault(key, OpenJournal(field, self._now()))
         journal.count += 1
         self._write(key, journal, {field: value}, lapse)
         return Entered(journal.count, journal.serial, [journal.fields.get(name) for name in peek])
@@ -120,7 +132,7 @@ class MemoryStore:
         if journal and field in journal.fields:
             self._write(key, journal, changes, lapse)
 
-    def _write(self, key: str, journal: _Open, changes: Mapping[str, bytes | None], lapse: float) -> None:
+    def _write(self, key: str, journal: OpenJournal, changes: Mapping[str, bytes | None], lapse: float) -> None:
         growth = 0
         for name, value in changes.items():
             if (old := journal.fields.pop(name, None)) is not None:
@@ -143,7 +155,7 @@ class MemoryStore:
         if key not in self._open:
             if earlier := self._sealed.get(key):
                 return earlier, False
-            self._open[key] = _Open(serial)
+            self._open[key] = OpenJournal(serial, self._now())
         return self._close(key, note), True
 
     async def lapsed(self) -> Sequence[Journal]:
@@ -163,7 +175,7 @@ class MemoryStore:
         items, size = self._lists.get(key) or (deque(), 3 * _OVERHEAD)
         items.append(value)
         size += len(value)
-        while len(items) > limit:
+        while items and (len(items) > limit or size > self._list_bytes):
             size -= len(items.popleft())
         self._lists.set(key, (items, size), ttl, size)
 
@@ -182,8 +194,12 @@ class MemoryStore:
     async def rank(self, key: str, member: str, *, ttl: float) -> int:
         ranks = self._ranks.get(key) or {}
         rank = ranks.setdefault(member, len(ranks) + 1)
-        self._ranks.set(key, ranks, ttl, len(ranks))
+        self._keep_ranks(key, ranks, ttl)
         return rank
+
+    def _keep_ranks(self, key: str, ranks: dict[str, int], ttl: float) -> None:
+        """One that outgrows the shelf stays on it alone: dropped, it would count from 1 again."""
+        self._ranks.set(key, ranks, ttl, min(len(ranks), self._max_ranks))
 
     async def claim(self, key: str, value: bytes, *, ttl: float) -> bytes | None:
         held = self._claims.get(key)

@@ -1,0 +1,59 @@
+"""Local memory, which every write goes through and which Redis's replies correct. An outage goes on from here."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+
+from failsoft.store.base import Entered, Journal
+from failsoft.store.memory import Bounds, MemoryStore, OpenJournal, Shelf
+
+
+class Mirror(MemoryStore):
+    def __init__(self, bounds: Bounds) -> None:
+        super().__init__(bounds, time.time)
+        self._unseen = Shelf[int](bounds.conversations * 2, time.time)
+        """For each ranking, how many of its members only other replicas know."""
+        self.torn_until = 0.0
+        """Redis lacks some of the entries that this replica made up to this time."""
+
+    def stamp(self, key: str) -> float:
+        held = self._copies.get(key)
+        return held[0] if held else float("-inf")
+
+    def follow(self, key: str, entered: Entered, seen: Mapping[str, bytes | None], lapse: float) -> None:
+        """Takes over Redis's serial and count for an open journal, and the fields that this replica lacks."""
+        journal = self._open.get(key) or self._open.setdefault(key, OpenJournal(entered.serial, self._now()))
+        changes: dict[str, bytes | None] = {}
+        if journal.serial != entered.serial:  # another replica opened it, perhaps after sealing the one held here
+            journal.serial, journal.count, changes = entered.serial, 0, dict.fromkeys(journal.fields)
+        journal.count = max(journal.count, entered.count)
+        for name, value in seen.items():
+            if value is not None:
+                changes[name] = journal.fields.get(name, value)
+        self._write(key, journal, changes, lapse)
+
+    def vouch(self, shared: Journal) -> Journal:
+        """Redis's journal, marked as not whole if it may lack entries that were made here."""
+        own = self._open.get(shared.key)
+        return replace(shared, whole=False) if own and own.opened <= self.torn_until else shared
+
+    def keep_sealed(self, shared: Journal) -> None:
+        """So that closing it again during an outage doesn't count as the first time."""
+        self._open.setdefault(shared.key, OpenJournal(shared.serial, self._now())).serial = shared.serial
+        self._close(shared.key, shared.note)
+
+    def set_total(self, key: str, total: int, ttl: float) -> None:
+        self._totals.set(key, total, ttl)
+
+    def set_rank(self, key: str, member: str, rank: int, members: int, ttl: float) -> None:
+        ranks = self._ranks.get(key) or {}
+        ranks[member] = rank
+        self._keep_ranks(key, ranks, ttl)
+        self._unseen.set(key, max(members - len(ranks), 0), ttl)
+
+    async def rank(self, key: str, member: str, *, ttl: float) -> int:
+        ranks = self._ranks.get(key) or {}
+        members = len(ranks) + (self._unseen.get(key) or 0) + (member not in ranks)
+        rank = ranks.get(member, members)
+        self.set_rank(key, member, rank, members, ttl)
+        return rank

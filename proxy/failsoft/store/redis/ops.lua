@@ -1,0 +1,227 @@
+-- Runs one replica's batch of operations on one shard, atomically, and none of them twice.
+--
+-- KEYS: the replica's mark, then the keys of each operation.
+-- ARGV: a JSON header, then the arguments of each operation. layout.py makes the operations, and link.py the header.
+-- Reply: {mark found} if writes that were acknowledged are gone, else {mark found, replies, first error}.
+
+local call = redis.call
+local expected, sent, late, headers = unpack(cjson.decode(ARGV[1]))
+local DAY = 86400000 -- how long a mark or an overdue journal waits for somebody to come back
+local VOIDS_KEPT = 1000
+
+local time = call('TIME')
+local now = time[1] * 1000 + math.floor(time[2] / 1000)
+
+-- Of the operation at hand: its number, when its replica made it (seconds), and its time to live (milliseconds).
+local number, at, ttl
+
+-- What is left of the time to live, which began when the operation was made and not when it got here.
+local function left()
+  return math.max(math.ceil(ttl - (sent - at) * 1000), 1)
+end
+
+local function outlive(key, milliseconds)
+  if call('PTTL', key) < milliseconds then call('PEXPIRE', key, milliseconds) end
+end
+
+local ops = {}
+
+-- Copies -------------------------------------------------------------------------------------------------------------
+
+function ops.put(keys, stamp, value)
+  local held = call('HGET', keys[1], 'stamp')
+  if held and tonumber(held) > tonumber(stamp) then return end
+  call('HSET', keys[1], 'stamp', stamp, 'value', value)
+  call('PEXPIRE', keys[1], left())
+end
+
+function ops.probe(keys)
+  return {call('HGET', keys[1], 'stamp'), call('HSTRLEN', keys[1], 'value')}
+end
+
+function ops.fetch(keys)
+  local stamp, value = unpack(call('HMGET', keys[1], 'stamp', 'value'))
+  return {stamp, value, call('PTTL', keys[1])}
+end
+
+-- A void also joins a stream, from which the other replicas keep their local copies honest.
+function ops.void(keys, stamp, scope)
+  local held = call('GET', keys[1])
+  if not held or tonumber(held) < tonumber(stamp) then call('SET', keys[1], stamp, 'KEEPTTL') end
+  outlive(keys[1], left())
+  call('XADD', keys[2], 'MAXLEN', '~', VOIDS_KEPT, '*', 'scope', scope, 'stamp', stamp, 'until', now + left())
+  outlive(keys[2], left())
+  return {}
+end
+
+function ops.voided(keys)
+  return {call('GET', keys[1]), call('PTTL', keys[1])}
+end
+
+-- Whether some that follow `since` may have been trimmed away, and those that are there, newest first.
+function ops.voids(keys, since)
+  local found = {}
+  for _, entry in ipairs(call('XREVRANGE', keys[1], '+', since, 'COUNT', VOIDS_KEPT)) do
+    local id, fields = unpack(entry)
+    if id ~= since then found[#found + 1] = {id, fields[2], fields[4], fields[6] - now} end
+  end
+  return {#found == VOIDS_KEPT, found}
+end
+
+-- Journals: keys are the open one, the last sealed one, and the shard's schedule of lapses -----------------------------
+
+local scheduled = 0
+
+local function postpone(keys, name)
+  call('PEXPIRE', keys[1], ttl + DAY)
+  call('ZADD', keys[3], now + ttl, name)
+  if scheduled < ttl + DAY then -- once is enough for a whole batch
+    scheduled = ttl + DAY
+    outlive(keys[3], scheduled)
+  end
+end
+
+local function signature()
+  return KEYS[1]:match('[^:]*$') .. ':' .. number
+end
+
+local function close(keys, name, note)
+  call('RENAME', keys[1], keys[2])
+  call('HSET', keys[2], 'sealed', at, 'by', signature())
+  if note then call('HSET', keys[2], 'note', note) end
+  call('PEXPIRE', keys[2], ttl)
+  call('ZREM', keys[3], name)
+  scheduled = 0 -- an emptied schedule is deleted, and its expiry with it
+end
+
+-- The sealed journal, and whether this very operation sealed it: the same answer however often it is sent.
+local function outcome(keys)
+  return {call('HGET', keys[2], 'by') == signature(), call('HGETALL', keys[2])}
+end
+
+local function time_of(key, event)
+  return tonumber(call('HGET', key, event))
+end
+
+function ops.enter(keys, name, field, value, ...)
+  -- An entry that was made before a seal, and replayed after it, belongs to a journal that has been counted.
+  if late and at <= (time_of(keys[2], 'sealed') or 0) then return end
+  local count = call('HINCRBY', keys[1], 'count', 1)
+  if count == 1 then
+    call('HSET', keys[1], '.' .. field, value, 'serial', field, 'opened', at)
+  else
+    call('HSET', keys[1], '.' .. field, value)
+    if late and at < time_of(keys[1], 'opened') then call('HSET', keys[1], 'opened', at) end
+  end
+  postpone(keys, name)
+  local peek = {...}
+  for index = 1, #peek do peek[index] = '.' .. peek[index] end
+  return {count, unpack(call('HMGET', keys[1], 'serial', unpack(peek)))}
+end
+
+function ops.amend(keys, name, field, ...)
+  if call('HEXISTS', keys[1], '.' .. field) == 0 then return end
+  local changes = {...}
+  for index = 1, #changes, 2 do
+    local changed, value = '.' .. changes[index], changes[index + 1]
+    if value == '' then call('HDEL', keys[1], changed) else call('HSET', keys[1], changed, value:sub(2)) end
+  end
+  postpone(keys, name)
+end
+
+function ops.journal(keys)
+  return call('HGETALL', call('EXISTS', keys[1]) == 1 and keys[1] or keys[2])
+end
+
+function ops.seal(keys, name, serial, note)
+  local opened, sealed = time_of(keys[1], 'opened'), time_of(keys[2], 'sealed')
+  if opened and late and opened > at then return end -- it is a later journal under the same key
+  if opened then
+    close(keys, name, note)
+  elseif not sealed then
+    call('HSET', keys[1], 'serial', serial)
+    close(keys, name, note)
+  elseif late and sealed < at then
+    call('HSET', keys[2], 'sealed', at) -- the entries that it closed are yet to be replayed by another replica
+  end
+  return outcome(keys)
+end
+
+function ops.due(keys, page)
+  return call('ZRANGEBYSCORE', keys[1], '-inf', now, 'LIMIT', 0, page)
+end
+
+function ops.lapse(keys, name)
+  local due = call('ZSCORE', keys[3], name)
+  if not due or tonumber(due) > now then return end
+  if call('EXISTS', keys[1]) == 1 then
+    close(keys, name)
+    return outcome(keys)
+  end
+  call('ZREM', keys[3], name) -- Redis evicted it
+  scheduled = 0
+end
+
+-- Lists, tallies and claims ------------------------------------------------------------------------------------------
+
+function ops.push(keys, value, limit)
+  call('LTRIM', keys[1], math.max(call('RPUSH', keys[1], value) - limit, 0), -1)
+  call('PEXPIRE', keys[1], left())
+end
+
+function ops.items(keys)
+  return call('LRANGE', keys[1], 0, -1)
+end
+
+function ops.delete(keys)
+  call('UNLINK', keys[1])
+end
+
+function ops.add(keys, amount)
+  call('INCRBY', keys[1], amount)
+  local total = call('GET', keys[1]) -- as text: Lua's numbers are exact only to 53 bits
+  call('PEXPIRE', keys[1], left())
+  return {total}
+end
+
+function ops.rank(keys, member)
+  local members = call('HLEN', keys[1])
+  members = members + call('HSETNX', keys[1], member, members + 1)
+  local rank = call('HGET', keys[1], member)
+  call('PEXPIRE', keys[1], left())
+  return {tonumber(rank), members}
+end
+
+function ops.claim(keys, value)
+  local holder = call('GET', keys[1])
+  if not holder then call('SET', keys[1], value, 'PX', left()) end
+  return {holder, call('PTTL', keys[1])}
+end
+
+function ops.assign(keys, value)
+  call('SET', keys[1], value, 'PX', left())
+end
+
+-- The batch ----------------------------------------------------------------------------------------------------------
+
+-- What an operation does when it comes again because its reply was lost. The rest do nothing.
+local again = {seal = outcome, lapse = outcome, put = ops.put, fetch = ops.fetch}
+
+local mark = tonumber(call('GET', KEYS[1])) or 0
+if mark < expected then return {mark} end
+-- Redis refuses a script for lack of memory only at its first write. So this comes first, and all or nothing runs.
+call('SET', KEYS[1], math.max(mark, headers[#headers][2]), 'PX', DAY)
+
+local replies, trouble, key, arg = {}, false, 2, 2
+for index, header in ipairs(headers) do
+  local name, keys, args
+  name, number, at, ttl, keys, args = unpack(header)
+  local run, worked, reply = (number > mark and ops or again)[name], true, nil
+  if run then
+    worked, reply = pcall(run, {unpack(KEYS, key, key + keys - 1)}, unpack(ARGV, arg, arg + args - 1))
+  end
+  if not worked then trouble = trouble or name .. ': ' .. (type(reply) == 'table' and reply.err or reply) end
+  replies[index] = worked and reply or false
+  key, arg = key + keys, arg + args
+end
+return {mark, replies, trouble}

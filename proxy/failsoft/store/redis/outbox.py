@@ -1,0 +1,143 @@
+"""The operations on their way to Redis, in order. One batch is in flight, and what comes meanwhile forms the next.
+
+So concurrent calls share a round trip, and an outage needs no second path: the queue just grows, and a batch is sent
+until it is acknowledged. That is safe because each shard keeps a mark, the number of the last operation it ran.
+
+The mark also shows when Redis has lost writes, to a flush, a restart or a fail-over. Like a primary with a replica
+that fell behind, the outbox keeps a backlog of acknowledged writes, and sends again those past the mark.
+"""
+
+import asyncio
+from collections import deque
+from collections.abc import Sequence
+from typing import Protocol
+
+from failsoft.store.memory import MIB
+from failsoft.store.redis.layout import Op, restorer
+from failsoft.store.redis.link import Link, Receipt
+
+_BATCH_BYTES = MIB // 2
+_OVERHEAD = 700
+"""Roughly what Python spends on an operation besides its arguments, in bytes."""
+_RETRY = 0.2
+
+
+class Owner(Protocol):
+    @property
+    def up(self) -> bool:
+        """If not, what is sent counts as a replay."""
+
+    def fail(self, cause: str | Exception) -> None: ...
+
+    def lost(self, op: Op) -> None:
+        """Redis will never have `op`, and may lack any earlier one of the same name."""
+
+
+class Outbox:
+    def __init__(self, link: Link, owner: Owner, *, room: int, backlog: int) -> None:
+        self._link, self._owner = link, owner
+        self._room, self._backlog_room = room, backlog
+        self._queue: deque[Op] = deque()
+        self._backlog: deque[Op] = deque()
+        self._batch: list[Op] = []
+        self._queued = self._backlogged = self._number = 0
+        self._marks: dict[int, int] = {}
+        self._forgotten: dict[tuple[int, str], Op] = {}
+        """For each shard and name, the last operation that the backlog had no room for."""
+        self._waiters: deque[tuple[int, asyncio.Future[None]]] = deque()
+        self._wanted = asyncio.Event()
+
+    def __len__(self) -> int:
+        return len(self._batch) + len(self._queue)
+
+    def submit(self, op: Op) -> Op:
+        self._number = op.number = self._number + 1
+        op.size = sum(map(len, op.args), _OVERHEAD)
+        self._queue.append(op)
+        self._queued += op.size
+        while self._queued > self._room:
+            self._owner.lost(self._take())
+        self._wanted.set()
+        return op
+
+    def sent(self) -> asyncio.Future[None]:
+        """Done once Redis has answered all that was submitted so far."""
+        future = asyncio.get_running_loop().create_future()
+        self._waiters.append((self._number, future))
+        if not self:
+            self._release()
+        return future
+
+    async def run(self) -> None:
+        task = asyncio.current_task()
+        try:
+            while task and not task.cancelling():  # before Python 3.12, redis-py can swallow a cancellation
+                if self:
+                    await self._send()
+                else:
+                    self._wanted.clear()
+                    await self._wanted.wait()
+                self._release()
+        finally:
+            await self._link.close()
+
+    def _take(self) -> Op:
+        op = self._queue.popleft()
+        self._queued -= op.size
+        return op
+
+    def _release(self) -> None:
+        pending = self._batch or self._queue
+        while self._waiters and (not pending or self._waiters[0][0] < pending[0].number):
+            _, future = self._waiters.popleft()
+            if not future.done():
+                future.set_result(None)
+
+    async def _send(self) -> None:
+        if not self._batch:
+            full_at = self._queued - _BATCH_BYTES
+            while self._queue and self._queued > full_at:
+                self._batch.append(self._take())
+        shards: dict[int, list[Op]] = {}
+        for op in self._batch:
+            shards.setdefault(op.shard, []).append(op)
+        try:
+            receipts = await self._link.send(shards, self._marks, late=not self._owner.up)
+        except Exception as error:  # whatever it is, the sidecar outlives it
+            self._owner.fail(error)
+            await asyncio.sleep(_RETRY)
+            return
+        self._batch = []
+        for (shard, ops), receipt in zip(shards.items(), receipts, strict=True):
+            if receipt.replies is None:
+                self._rewind(shard, ops, receipt.mark)
+            else:
+                self._acknowledge(shard, ops, receipt)
+
+    def _acknowledge(self, shard: int, ops: Sequence[Op], receipt: Receipt) -> None:
+        self._marks[shard] = ops[-1].number
+        for op, reply in zip(ops, receipt.replies or (), strict=True):
+            op.reply = reply
+            if kept := restorer(op):
+                self._backlog.append(kept)
+                self._backlogged += kept.size
+            if op.on_reply and reply is not None:
+                op.on_reply(reply)
+        while self._backlogged > self._backlog_room:
+            old = self._backlog.popleft()
+            self._backlogged -= old.size
+            self._forgotten[old.shard, old.name] = old
+        if receipt.trouble:
+            self._owner.fail(receipt.trouble.decode(errors="replace"))
+
+    def _rewind(self, shard: int, refused: Sequence[Op], mark: int) -> None:
+        self._owner.fail("it has lost data, as by a flush, a restart or a fail-over")
+        self._marks[shard] = mark
+        again = [op for op in self._backlog if op.shard == shard and op.number > mark]
+        self._backlog = deque(op for op in self._backlog if op.shard != shard or op.number <= mark)
+        self._backlogged -= sum(op.size for op in again)
+        self._queue = deque(sorted([*again, *refused, *self._queue], key=lambda op: op.number))
+        self._queued = sum(op.size for op in self._queue)
+        for op in self._forgotten.values():
+            if op.shard == shard and op.number > mark:
+                self._owner.lost(op)

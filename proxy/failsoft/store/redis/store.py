@@ -1,0 +1,223 @@
+"""The `Store` on Redis. Each method has one shape: queue the operation, wait if Redis is up, else use the mirror.
+
+A journal is counted by whoever is told that it sealed it first, or is handed it by `lapsed`. Redis decides both, with
+one exception: in an outage a close can't wait, so the mirror decides, and the replayed seal tells Redis so.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
+from functools import partial
+
+from failsoft.store.base import Entered, Journal
+from failsoft.store.memory import MIB, Bounds
+from failsoft.store.redis.address import Address
+from failsoft.store.redis.copies import Copies
+from failsoft.store.redis.health import Health, log
+from failsoft.store.redis.layout import CLUSTER_SHARDS, PAGE, Layout, Op, Reply, read_journal, text
+from failsoft.store.redis.link import Link
+from failsoft.store.redis.mirror import Mirror
+from failsoft.store.redis.outbox import Outbox
+
+_HEARTBEAT = 0.25
+_PARTING = 1.0
+"""The longest that starting waits for a first answer, and stopping for the last."""
+_LAPSE_PAGES = 16
+
+
+class RedisStore:
+    def __init__(
+        self, address: Address, namespace: str, bounds: Bounds, *, queue: int = 64 * MIB, backlog: int = 16 * MIB
+    ) -> None:
+        self._layout = layout = Layout(namespace, CLUSTER_SHARDS if address.kind == "cluster" else 1)
+        self._mirror = Mirror(bounds)
+        self._health = Health(address)
+        self._outbox = Outbox(Link(address, layout), self, room=queue, backlog=backlog)
+        self._copies = Copies(layout, self._mirror, self._health, self._outbox, Link(address, layout), bounds)
+        self._lapsed: list[Journal] = []
+        self._tried = asyncio.Event()
+        self._losing = False
+
+    @property
+    def up(self) -> bool:
+        return self._health.up
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        outboxes = self._outbox, self._copies.freight
+        tasks = [asyncio.create_task(work) for work in (self._beat(), *(outbox.run() for outbox in outboxes))]
+        try:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._tried.wait(), _PARTING)
+            yield
+        finally:
+            tasks[0].cancel()
+            try:
+                await asyncio.wait([outbox.sent() for outbox in outboxes], timeout=_PARTING)
+            finally:
+                for task in tasks:
+                    task.cancel()
+                await asyncio.wait(tasks)
+            if self._outbox:
+                log.warning("Stopping with %d operations that Redis has not acknowledged", len(self._outbox))
+
+    async def _beat(self) -> None:
+        """Notices an outage that no call has met, and its end: all is replayed, and the next answer is prompt."""
+        while True:
+            self._copies.listen()
+            if self.up:
+                await self._health.wait(self._outbox.sent())
+            else:
+                await self._outbox.sent()
+                self._copies.listen()
+                if not self._health.failed or await self._health.is_prompt(self._outbox.sent()):
+                    self._health.recover()
+                    self._losing = False
+                    self._tried.set()
+            await asyncio.sleep(_HEARTBEAT)
+
+    def fail(self, cause: str | Exception) -> None:
+        self._health.fail(cause)
+        self._tried.set()
+
+    def lost(self, op: Op) -> None:
+        if not self._losing:
+            log.warning("Redis will lack this replica's oldest records: there was no room to keep them for it")
+        self._losing = True
+        if op.name == "void":
+            self._copies.cover_for(op)
+        elif op.name in ("enter", "amend"):
+            self._mirror.torn_until = max(self._mirror.torn_until, op.at)
+
+    async def _write(self, op: Op) -> Reply | None:
+        """Redis's reply, if it comes in time. If not, the operation stays in line."""
+        self._outbox.submit(op)
+        if self.up:
+            await self._health.wait(self._outbox.sent())
+        return op.reply
+
+    async def _read(self, op: Op) -> Reply | None:
+        return await self._write(op) if self.up else None
+
+    async def flush(self, patience: float) -> None:
+        if self.up and self._outbox and patience > 0:
+            await self._health.wait(self._outbox.sent(), patience)
+
+    def put(self, key: str, value: bytes, *, stamp: float, ttl: float) -> None:
+        self._copies.put(key, value, stamp, ttl)
+
+    def void(self, scope: str, *, stamp: float, ttl: float) -> None:
+        self._copies.void(scope, stamp, ttl)
+
+    async def get(self, key: str, scopes: Sequence[str]) -> bytes | None:
+        return await self._copies.get(key, scopes)
+
+    async def enter(self, key: str, field: str, value: bytes, *, peek: Sequence[str], lapse: float) -> Entered:
+        own = await self._mirror.enter(key, field, value, peek=peek, lapse=lapse)
+        reply = await self._write(self._layout.enter(key, field, value, peek, lapse))
+        if reply is None:
+            return own
+        shared = Entered(reply[0], text(reply[1]), reply[2:])
+        if shared != own:
+            self._mirror.follow(key, shared, {field: value, **dict(zip(peek, shared.peeked, strict=True))}, lapse)
+        return shared
+
+    def amend(self, key: str, field: str, changes: Mapping[str, bytes | None], *, lapse: float) -> None:
+        self._mirror.amend(key, field, changes, lapse=lapse)
+        self._outbox.submit(self._layout.amend(key, field, changes, lapse))
+
+    async def journal(self, key: str) -> Journal | None:
+        reply = await self._read(self._layout.journal(key))
+        if reply:
+            return self._mirror.vouch(read_journal(key, reply))
+        own = await self._mirror.journal(key)
+        return own and replace(own, whole=False)
+
+    async def seal(self, key: str, note: bytes, *, serial: str) -> tuple[Journal, bool]:
+        op = self._layout.seal(key, serial, note)
+        try:
+            reply = await self._write(op)
+        except asyncio.CancelledError:
+            self._count_if_first(key, op)
+            raise
+        if reply is not None:
+            shared = self._mirror.vouch(read_journal(key, reply[1]))
+            self._mirror.keep_sealed(shared)
+            return shared, bool(reply[0])
+        own, first = await self._mirror.seal(key, note, serial=serial)
+        if not first:
+            self._count_if_first(key, op)
+        return replace(own, whole=False), first
+
+    def _count_if_first(self, key: str, seal: Op) -> None:
+        """The caller won't count this journal. Should the seal turn out to be its first, nobody else would either."""
+
+        def hand_out(reply: Reply) -> None:
+            if reply[0] and (journal := read_journal(key, reply[1])).fields:
+                self._lapsed.append(replace(journal, note=None))
+
+        seal.on_reply = hand_out
+        if seal.reply:
+            hand_out(seal.reply)
+
+    async def lapsed(self) -> Sequence[Journal]:
+        await self._mirror.lapsed()  # only to make room: Redis has these too, or will
+        for _ in range(_LAPSE_PAGES):
+            if not self._health.settled or await self._lapse_a_page() < PAGE:
+                break
+        journals, self._lapsed = self._lapsed, []
+        return journals
+
+    async def _lapse_a_page(self) -> int:
+        schedules = [self._outbox.submit(self._layout.due(shard)) for shard in self._layout.shards]
+        await self._health.wait(self._outbox.sent())
+        keys = [text(name) for schedule in schedules for name in schedule.reply or ()][:PAGE]
+        if not (keys and self.up):
+            return 0
+        for key in keys:
+            self._outbox.submit(self._layout.lapse(key)).on_reply = partial(self._take_lapsed, key)
+        await self._health.wait(self._outbox.sent())
+        return len(keys)
+
+    def _take_lapsed(self, key: str, reply: Reply) -> None:
+        if reply[0]:
+            self._lapsed.append(read_journal(key, reply[1]))
+
+    def push(self, key: str, value: bytes, *, limit: int, ttl: float) -> None:
+        self._mirror.push(key, value, limit=limit, ttl=ttl)
+        self._outbox.submit(self._layout.push(key, value, limit, ttl))
+
+    async def items(self, key: str) -> Sequence[bytes]:
+        reply = await self._read(self._layout.items(key))
+        return await self._mirror.items(key) if reply is None else reply
+
+    def clear(self, key: str) -> None:
+        self._mirror.clear(key)
+        self._outbox.submit(self._layout.clear(key))
+
+    async def add(self, key: str, amount: int, *, ttl: float) -> int:
+        reply = await self._write(self._layout.add(key, amount, ttl))
+        if reply is None:
+            return await self._mirror.add(key, amount, ttl=ttl)
+        self._mirror.set_total(key, total := int(reply[0]), ttl)
+        return total
+
+    async def rank(self, key: str, member: str, *, ttl: float) -> int:
+        reply = await self._write(self._layout.rank(key, member, ttl))
+        if reply is None:
+            return await self._mirror.rank(key, member, ttl=ttl)
+        self._mirror.set_rank(key, member, rank := int(reply[0]), reply[1], ttl)
+        return rank
+
+    async def claim(self, key: str, value: bytes, *, ttl: float) -> bytes | None:
+        reply = await self._write(self._layout.claim(key, value, ttl))
+        if reply is None:
+            return await self._mirror.claim(key, value, ttl=ttl)
+        holder: bytes | None = reply[0]
+        self._mirror.assign(key, value if holder is None else holder, ttl=reply[1] / 1000)
+        return holder
+
+    def assign(self, key: str, value: bytes | None, *, ttl: float) -> None:
+        self._mirror.assign(key, value, ttl=ttl)
+        self._outbox.submit(self._layout.assign(key, value, ttl))

@@ -1,0 +1,39 @@
+"""Short ways to use a `Store` in a test."""
+
+import asyncio
+import inspect
+import time
+
+
+async def until(condition, seconds=30):
+    """Waits until `condition()`, which may be a coroutine function, is true, and returns what it gave."""
+    deadline = time.monotonic() + seconds
+    while True:
+        result = condition()
+        if result := await result if inspect.isawaitable(result) else result:
+            return result
+        assert time.monotonic() < deadline, "the condition never held"
+        await asyncio.sleep(0.01)
+
+
+async def enter(store, key, field, value=b"begun", *, peek=(), lapse=60):
+    return await store.enter(key, field, value, peek=peek, lapse=lapse)
+
+
+async def seal(store, key, note=b"note"):
+    return await store.seal(key, note, serial="empty")
+
+
+async def lapses(*stores):
+    """The keys that lapse at any of `stores`, up to a journal that is opened now and lapses after all that are due."""
+    await enter(stores[0], "last", "call", lapse=0.05)
+    keys = []
+
+    async def has_seen_the_last():
+        for journals in await asyncio.gather(*(store.lapsed() for store in stores)):
+            keys.extend(journal.key for journal in journals)
+        return "last" in keys
+
+    await until(has_seen_the_last)
+    await has_seen_the_last()
+    return sorted(key for key in keys if key != "last")
