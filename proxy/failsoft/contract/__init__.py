@@ -1,10 +1,22 @@
 """Contracts: their shape, how they are loaded, and the tables that they fold into."""
 
-from failsoft.contract.files import fingerprint
-from failsoft.contract.loading import load
+from failsoft.contract.loading import Report, examine, fingerprint, load
 from failsoft.contract.models import Agent, Contract
 from failsoft.contract.problems import ContractError, Problem
 from failsoft.contract.rows import Row
 from failsoft.contract.terms import Catalog, Terms, Tool
 
-__all__ = ["Agent", "Catalog", "Contract", "ContractError", "Problem", "Row", "Terms", "Tool", "fingerprint", "load"]
+__all__ = [
+    "Agent",
+    "Catalog",
+    "Contract",
+    "ContractError",
+    "Problem",
+    "Report",
+    "Row",
+    "Terms",
+    "Tool",
+    "examine",
+    "fingerprint",
+    "load",
+]

@@ -19,7 +19,7 @@ SHORTEST = 6
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _CREDENTIAL = re.compile(
-    r"auth|authorization|authentication|bearer|jwt|pat|pass|pwd|sig|appid|session|sid|(api|app|access|private|auth)?key"
+    r"auth|authorization|authentication|bearer|jwt|pat|pass|pwd|sig|appid|session|(api|app|access|private|auth)?key"
     r"|\w*(token|secret|password|passwd|passphrase|cookie|signature|credentials?|sessionid|sessid)"
 )
 # A name that ends in one of these says something about a credential, and does not hold it.
@@ -76,6 +76,7 @@ def named(name: str, value: str) -> Iterator[str]:
     value = value.strip()
     if _URL.fullmatch(value):
         yield from in_url(value)
+        name = "".join(_WORD.findall(name)[-1:])  # AUTH_SERVICE holds an address; WEBHOOK_SECRET holds a secret
     if not is_credential(name):
         return
     scheme = _SCHEME.match(value)
@@ -84,11 +85,11 @@ def named(name: str, value: str) -> Iterator[str]:
     if scheme and scheme[1].lower() == "basic":
         with suppress(ValueError):
             user, _, password = b64decode(token, validate=True).decode().partition(":")
-            yield password or user
+            yield _secret_half(user, password)
     elif "cookie" in name.lower():
         for cookie in value.split(";"):
             label, _, content = cookie.partition("=")
-            if is_credential(label) or "session" in label.lower():
+            if is_credential(label) or re.search("session|sid$", label.lower()):
                 yield content.strip()
     elif "authorization" in name.lower():  # a vendor's own scheme
         yield token.rpartition(" ")[2] if token.count(" ") == 1 else token
@@ -103,11 +104,16 @@ def in_url(url: str) -> Iterator[str]:
     pairs = (pair.partition("=") for pair in parts.query.split("&"))
     found = [value for name, _, value in pairs if is_credential(unquote(name))]
     if parts.scheme in ("http", "https") and (header := basic(url)):
-        found += [parts.password or parts.username or "", header.removeprefix("Basic ")]  # a lone user is an API key
+        found += [_secret_half(parts.username or "", parts.password or ""), header.removeprefix("Basic ")]
     else:
         found.append(parts.password or "")
     for value in found:
         yield from dict.fromkeys((value, unquote(value)))
+
+
+def _secret_half(user: str, password: str) -> str:
+    """Many APIs take their key as the user, with no password or a dummy one."""
+    return user if password.lower() in ("", "x", "x-oauth-basic", "api_token") else password
 
 
 def basic(url: str) -> str | None:

@@ -4,7 +4,6 @@ Hidden names are passed over. That covers editors' lock and swap files, and the 
 behind a Kubernetes ConfigMap's symlinks, which would otherwise give every contract twice.
 """
 
-import hashlib
 import os
 from pathlib import Path
 
@@ -35,18 +34,3 @@ def read(file: Path) -> bytes:
         raise OSError(0, "Not a regular file")
     with file.open("rb") as stream:
         return stream.read(MAX_BYTES + 1)
-
-
-def fingerprint(path: Path) -> object:
-    """Equal for as long as the files under `path` have the same names and content."""
-    try:
-        return tuple((file.name, _digest(file)) for file in discover(path))
-    except OSError as error:
-        return error.errno
-
-
-def _digest(file: Path) -> bytes | int | None:
-    try:
-        return hashlib.sha256(read(file)).digest()
-    except OSError as error:
-        return error.errno

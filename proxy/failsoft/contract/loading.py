@@ -1,43 +1,168 @@
-"""From a path to a catalog."""
+"""From a path to a catalog, or to everything that is wrong with it."""
 
+import hashlib
 import os
-import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
-from ruamel.yaml import YAML
-from ruamel.yaml.error import YAMLError
-
-from failsoft.contract import credentials, files
-from failsoft.contract.models import Agent, Contract
+from failsoft.contract import conflicts, files, impossible, risks
+from failsoft.contract.document import STAND_IN, Document
+from failsoft.contract.models import Agent, Contract, Rule
 from failsoft.contract.presets import preset
-from failsoft.contract.problems import ContractError, Problem
+from failsoft.contract.problems import ContractError, Finding, Key, Problem
+from failsoft.contract.reading import Reading
 from failsoft.contract.terms import Catalog, Tool
 
 
 def load(path: Path, env: Mapping[str, str] = os.environ) -> Catalog:
-    def filled(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: filled(item) for key, item in value.items()}
-        if isinstance(value, list):
-            return [filled(item) for item in value]
-        if isinstance(value, str):
-            return re.sub(r"\$\{(\w+)(?::-([^}]*))?\}", lambda use: env.get(use[1]) or use[2] or env[use[1]], value)
-        return value
+    """The contracts in a folder or a file, ready to run. Raises `ContractError`."""
+    loader = _Loader(path, env)
+    if problems := loader.errors + loader.absent:
+        raise ContractError(problems)
+    return loader.catalog
 
-    agent, contracts, file = Agent(), [], path
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    """What a reviewer gets, who may not have the secrets. Its catalog is for reading, not for running."""
+
+    catalog: Catalog
+    errors: Sequence[Problem]
+    warnings: Sequence[Problem]
+    notes: Sequence[Problem]
+    """Variables and key files that are missing here. For `load` these are errors."""
+    unset: Mapping[str, Mapping[Key, str]] = field(default_factory=dict)
+    """By tool, the keys whose value is unknown, each with its variable. Inherited keys count as the tool's own."""
+
+
+def examine(path: Path, env: Mapping[str, str] = os.environ) -> Report:
+    loader = _Loader(path, env)
+    inherited = {key[1:] if key[0] == "defaults" else key: name for key, name in loader.agent_unset}
+    unset = {
+        name: {key: variable for key, variable in inherited.items() if not reading.document.has(key)}
+        | dict(reading.document.unset)
+        for name, reading in loader.readings.items()
+    }
+    errors, warnings, notes = (sorted(set(found)) for found in (loader.errors, loader.warnings(), loader.absent))
+    return Report(loader.catalog, errors, warnings, notes, unset)
+
+
+class _Loader:
+    def __init__(self, path: Path, env: Mapping[str, str]) -> None:
+        self.errors: list[Problem] = []
+        found = self._discover(path)
+        self._agents = [Reading(file, Agent, env) for file in found if files.is_agent(file)]
+        contracts = [Reading(file, Contract, env) for file in found if not files.is_agent(file)]
+        everything: list[Reading[Agent] | Reading[Contract]] = [*self._agents, *contracts]
+        self.errors += [problem for reading in everything for problem in reading.problems]
+        self.absent = [problem for reading in everything for problem in reading.absent]
+        for extra in self._agents[1:]:
+            self.errors.append(
+                extra.document.problem((), f"{self._agents[0].document.file.name} is here too: keep one")
+            )
+        self.agent_unset = [use for reading in self._agents for use in reading.document.unset]
+        self._doubts = {doubt for reading in self._agents for doubt in reading.doubts}
+        self._agent = next((reading.written for reading in self._agents if reading.written), Agent())
+
+        self.readings: dict[str, Reading[Contract]] = {}
+        self._tools: dict[str, Tool] = {}
+        built = [(each, each.written, self._build(each, each.written)) for each in contracts if each.written]
+        known = {_name(reading): None for reading in contracts} | self._tools
+        # Rows can't be judged without the defaults that stand under them.
+        has_defaults = all(reading.written for reading in self._agents)
+        for reading, written, tool in built:
+            self._fail(reading, conflicts.fallbacks(written, (), known, one_file=not path.is_dir()))
+            if has_defaults:
+                self._fail(reading, (*conflicts.within(written, tool.contract), *impossible.errors(written, (), tool)))
+        for each in self._agents[:1]:
+            defaults, at = self._agent.defaults, ("defaults",)
+            self._fail(each, conflicts.fallbacks(defaults, at, known, one_file=not path.is_dir()))
+            self._fail(each, impossible.errors(defaults, at, impossible.any_tool(self._agent)))
+        self._find_cycles()
+        secrets = frozenset(secret for reading in everything for _, secret in reading.credentials) - {STAND_IN}
+        self.catalog = Catalog(self._tools, self._agent, secrets)
+
+    def _discover(self, path: Path) -> list[Path]:
+        try:
+            found = files.discover(path)
+        except OSError as error:
+            self.errors.append(Problem(path, 0, f"{error.strerror}: give a folder of contracts, or one file"))
+            return []
+        if all(map(files.is_agent, found)):
+            mend = "draft one with `failsoft init NAME URL`" if path.is_dir() else "give the path of its folder"
+            self.errors.append(Problem(path, 0, f"there is no contract here: {mend}"))
+        return found
+
+    def _fail(self, reading: Reading[Agent] | Reading[Contract], findings: Iterable[Finding]) -> None:
+        self.errors += reading.report(findings, self._doubts)
+
+    def _build(self, reading: Reading[Contract], written: Contract) -> Tool:
+        rules: Sequence[Rule] = ()
+        try:
+            rules = preset(written.preset) if written.preset else ()
+        except ValueError as error:
+            self._fail(reading, [Finding(("preset",), str(error), ("preset",))])
+        tool = Tool.build(written, self._agent, rules)
+        if first := self.readings.get(written.tool):
+            message = f"`{written.tool}` already has a contract in {first.document.file.name}: rename or remove one"
+            self._fail(reading, [Finding(("tool",), message)])
+        else:
+            self.readings[written.tool], self._tools[written.tool] = reading, tool
+        return tool
+
+    def _find_cycles(self) -> None:
+        for ring in conflicts.cycles(self._tools):
+            (name, operation), (following, _) = ring[:2]
+            reading = self.readings[name]
+            places = conflicts.tunings(reading.written) if reading.written else ()
+            keys = [key for key, each in places if each.fallback and each.fallback.tool == following]
+            key = next((key for key in keys if operation in key), keys[0] if keys else ())
+            way = " -> ".join(".".join(filter(None, stop)) for stop in ring)
+            self._fail(reading, [Finding((*key, "fallback"), f"fallbacks go in a circle ({way}): remove one of them")])
+
+    def warnings(self) -> Iterator[Problem]:
+        """Of the files without errors: in the others, they would be guesses."""
+        broken = {problem.file for problem in self.errors}
+        for each in self._agents:
+            if each.document.file in broken:
+                return
+            yield from each.report(risks.in_file(each.document.written, each.credentials))
+            yield from each.report(risks.in_agent(self._agent))
+            yield from each.report(
+                impossible.warnings(self._agent.defaults, ("defaults",), impossible.any_tool(self._agent))
+            )
+        for name, reading in self.readings.items():
+            if reading.written and reading.document.file not in broken:
+                written, tool = reading.written, self._tools[name]
+                yield from reading.report(risks.in_file(reading.document.written, reading.credentials))
+                yield from reading.report(impossible.warnings(written, (), tool), self._doubts)
+                yield from reading.report(risks.in_contract(written, tool, self._tools), self._doubts)
+
+
+def _name(reading: Reading[Contract]) -> str:
+    """What a file's tool is called, or for a broken file most likely is."""
+    return str((reading.document.data or {}).get("tool", reading.document.file.stem))
+
+
+def fingerprint(path: Path) -> object:
+    """Equal for as long as the files that `load` would read have the same names and content, TLS files included."""
     try:
-        for file in files.discover(path):
-            data = filled(YAML(typ="safe").load(files.read(file)))
-            if files.is_agent(file):
-                agent = Agent.model_validate(data)
-            else:
-                contracts.append(Contract.model_validate(data))
-        tools = {each.tool: Tool.build(each, agent, preset(each.preset) if each.preset else ()) for each in contracts}
-    except (OSError, ValueError, KeyError, YAMLError) as error:
-        raise ContractError([Problem(file, 0, str(error))]) from None
-    if not tools:
-        raise ContractError([Problem(path, 0, "there is no contract here")])
-    written: list[Agent | Contract] = [agent, *contracts]
-    return Catalog(tools, agent, frozenset(value for each in written for _, value in credentials.configured(each)))
+        return tuple(mark for file in files.discover(path) for mark in _marks(file))
+    except OSError as error:
+        return error.errno
+
+
+def _marks(file: Path, *, follow: bool = True) -> Iterator[object]:
+    try:
+        content = files.read(file)
+    except (OSError, ValueError) as error:
+        yield file.name, type(error)
+        return
+    yield file.name, hashlib.sha256(content).digest()
+    if follow and b"tls" in content:
+        data: object = Document(file, Agent if files.is_agent(file) else Contract, os.environ).data
+        for part in ("defaults", "upstream", "tls")[not files.is_agent(file) :]:
+            data = data.get(part) if isinstance(data, dict) else None
+        for name in data.values() if isinstance(data, dict) else ():
+            yield from _marks(file.parent / str(name), follow=False)

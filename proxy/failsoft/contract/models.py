@@ -23,14 +23,18 @@ S = TypeVar("S", bound=Section)
 
 
 def overlay(base: S, over: Section, *, skip: frozenset[str] = frozenset()) -> S:
-    """`base` with whatever `over` states. Sections and header maps merge; any other value is replaced."""
+    """`base` with whatever `over` states. Sections and maps merge; any other value is replaced."""
     changes = {}
     for name in over.model_fields_set - skip:
         old, new = getattr(base, name), getattr(over, name)
-        if isinstance(old, Section) and isinstance(new, Section):
+        if isinstance(old, Fallback) and new and old.tool != new.tool:
+            pass  # another tool inherits neither the first one's request nor its leave to see credentials
+        elif isinstance(old, Section) and isinstance(new, Section):
             new = overlay(old, new)
-        elif name in ("headers", "env", "intents"):
-            new = {**old, **new}
+        elif name == "intents":
+            new = new | {key: overlay(spec, new[key]) if key in new else spec for key, spec in old.items()}
+        elif name in ("headers", "env"):
+            new = old | new
         changes[name] = new
     return base.model_copy(update=changes)
 

@@ -24,6 +24,16 @@ class Problem:
         return f"{self.place}: {self.message}"
 
 
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """A problem before it is given its line."""
+
+    key: Key
+    message: str
+    rests_on: tuple[str, ...] = ()
+    """Names of keys. If one of them could not be read, this may only be an echo of that, and is not reported."""
+
+
 class ContractError(Exception):
     """Every problem of every file, so that one round of edits mends them all."""
 

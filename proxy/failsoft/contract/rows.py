@@ -106,7 +106,8 @@ def obstacle(
     if severity is None:
         return f"{reason} rejects the call unless its row has a severity: add `severity: disclose`"
     if action not in ALLOWED[severity] and (action, reason, severity) != _EMPTY_IS_AN_ANSWER:
-        return f"a {severity} failure allows only {' and '.join(sorted(ALLOWED[severity]))}: use `severity: disclose`"
+        mend = "" if reason is Reason.BUDGET_EXCEEDED else ": use `severity: disclose`"
+        return f"a {severity} failure allows only {' and '.join(sorted(ALLOWED[severity]))}{mend}"
     match action:
         case Action.RETRY if reason not in TRANSIENT and not (by_name and reason in _RETRIED_BY_NAME):
             return f"{reason} is never retried, because asking again would not help"
@@ -128,7 +129,9 @@ def _substitute_obstacle(action: Action, reason: Reason, contract: Contract) -> 
     if reason is Reason.NOT_FOUND and action is Action.CACHE:
         return "what is gone stays gone: not_found voids the copy"
     if contract.effect in (Effect.WRITE, Effect.IDEMPOTENT) and not contract.read_when:
-        return f"only a read can have a substitute, and this tool's effect is {contract.effect}"
+        return f"only a read can have a substitute, and the effect is {contract.effect}: mark reads with `read_when`"
+    if contract.protocol == "mcp" and not (contract.effect or contract.read_when or contract.trust_annotations):
+        return "only a read can have a substitute, and MCP tools are writes: add `effect: read` to those that read"
     if contract.format == "raw" and not contract.labels_read:
         return "SDKs hide the labels of a raw reply: add `labels_read: true` if the agent reads them, or the turn"
     if action is Action.FALLBACK and contract.fallback is None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from failsoft.contract.models import Agent, Contract, Failures, Rule, Section, overlay
+from failsoft.contract.models import Agent, Behaviour, Contract, Failures, Operation, Rule, Section, overlay
 from failsoft.contract.rows import Level, Row, fold
 from failsoft.contract.when import RequestWhen, View
 from failsoft.model import Action, Effect, Reason
@@ -81,26 +81,45 @@ class Tool:
         defaults = agent.defaults
         blank = Contract(tool=written.tool, upstream=defaults.upstream)
         contract = overlay(overlay(blank, defaults), written)
-        contract = contract.model_copy(update={"detect": (*written.detect, *defaults.detect, *preset)})
-        base = Terms(contract, agent, [("contract", written.failures), ("agent", defaults.failures)])
-        variants = [variant for plain in (base, *_operations(base)) for variant in (plain, *_intents(plain))]
+        changes = {"detect": (*written.detect, *defaults.detect, *preset), **_misfits(contract, written)}
+        levels: list[tuple[Level, Failures]] = [("contract", written.failures), ("agent", defaults.failures)]
+        base = Terms(contract.model_copy(update=changes), agent, levels)
+        variants = [base, *_intents(base, defaults, written)]
+        for name, spec in written.tools.items():
+            plain = _operation(base, name, spec)
+            variants += [plain, *_intents(plain, defaults, written, spec)]
         return cls(base, {(terms.operation, terms.intent): terms for terms in variants})
 
 
-def _operations(base: Terms) -> Iterator[Terms]:
-    for name, spec in base.contract.tools.items():
-        upstream = base.contract.upstream
-        changes = {
-            "detect": (*spec.detect, *base.contract.detect),
-            "upstream": upstream.model_copy(update={"timeout": spec.timeout or upstream.timeout}),
-        }
-        terms = base.under("operation", name, spec, spec.failures)
-        yield Terms(terms.contract.model_copy(update=changes), terms.agent, terms.levels, name)
+def _misfits(contract: Contract, written: Contract) -> dict[str, object]:
+    """Undoes the agent's defaults where they were meant for another kind of tool."""
+    changes: dict[str, object] = {}
+    if contract.protocol == "mcp":
+        changes |= {"format": "envelope", "idempotency_header": None}
+    elif contract.format == "raw":
+        changes["reply"] = contract.reply.model_copy(update={"select": None, "max_chars": None, "untrusted": False})
+    if contract.fallback and contract.fallback.tool == contract.tool and not written.fallback:
+        changes["fallback"] = None
+    return changes
 
 
-def _intents(plain: Terms) -> Iterator[Terms]:
-    for name, spec in plain.contract.intents.items():
-        yield plain.under("intent", name, spec, spec.failures)
+def _operation(base: Terms, name: str, spec: Operation) -> Terms:
+    upstream = base.contract.upstream
+    changes = {
+        "detect": (*spec.detect, *base.contract.detect),
+        "upstream": upstream.model_copy(update={"timeout": spec.timeout or upstream.timeout}),
+    }
+    terms = base.under("operation", name, spec, spec.failures)
+    return Terms(terms.contract.model_copy(update=changes), terms.agent, terms.levels, name)
+
+
+def _intents(plain: Terms, *sources: Behaviour) -> Iterator[Terms]:
+    """An intent that is written at several levels keeps them all, so that tuning it can't drop its fatal rows."""
+    for name in plain.contract.intents:
+        terms = plain
+        for spec in (source.intents[name] for source in sources if name in source.intents):
+            terms = terms.under("intent", name, spec, spec.failures)
+        yield terms
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, WithJsonS
 from yarl import URL
 
 # durationpy alone takes negatives, and reads `1mm` as thirty days.
-_DURATION = r"^(\d+(\.\d+)? ?(ms|s|m|h|d) ?)+$"
+_DURATION = r"^([0-9]{1,8}(\.[0-9]+)? ?(ms|s|m|h|d) ?){1,5}$"
 _UNITS = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
 
 
@@ -24,7 +24,7 @@ def format_duration(seconds: float) -> str:
     for unit, size in _UNITS:
         if seconds >= size and seconds % size == 0:
             return f"{seconds / size:.0f}{unit}"
-    return f"{seconds * 1000:.10g}ms"
+    return f"{seconds:.10g}s" if seconds >= 1 or not seconds else f"{seconds * 1000:.10g}ms"
 
 
 def _positive(seconds: float) -> float:
@@ -33,10 +33,21 @@ def _positive(seconds: float) -> float:
     return seconds
 
 
+def is_http_url(value: str) -> bool:
+    try:
+        url = URL(value)
+        return url.scheme in ("http", "https") and bool(url.host) and value.isprintable() and " " not in value
+    except ValueError:
+        return False
+
+
 def _http_url(value: str) -> str:
-    url = URL(value)
-    if url.scheme not in ("http", "https") or not url.host:
-        raise ValueError("must be a full URL that starts with http:// or https://")
+    """The message never quotes the URL, which may hold a password."""
+    if not is_http_url(value := value.strip()):
+        raise ValueError(
+            "must be a full URL, such as https://api.example.com/v1, "
+            "with any space, and any /, ? or # in a password, percent-encoded"
+        )
     return value
 
 

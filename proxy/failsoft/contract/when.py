@@ -9,14 +9,17 @@ from typing import Any, ClassVar, Self
 
 import jmespath
 from jmespath.exceptions import JMESPathError
+from jmespath.functions import Functions
 from pydantic import GetCoreSchemaHandler, GetJsonSchemaHandler
 from pydantic_core import CoreSchema, core_schema
+
+from failsoft.contract.problems import choose, nearest
 
 View = Mapping[str, Any]
 """What selectors see, by root. A view may work a root out only when it is asked for."""
 Test = Callable[[Any], bool]
 
-_HEADER = re.compile(r"headers\.([\w-]+)")
+_HEADER = re.compile(r'(?<![\w."\'])headers\.(?P<quote>"?)(?P<name>[\w-]+)(?P=quote)')
 _DOTTED = re.compile(r"[^\W\d][\w-]*(\.[\w-]+)*")
 
 
@@ -64,17 +67,21 @@ class Selector(Parsed):
         self.path: tuple[str, ...] | None = None
         """The keys of a plain dotted path, which is followed without JMESPath."""
         if header := _HEADER.fullmatch(source):
-            self.path = ("headers", header[1].lower())
+            self.path = ("headers", header["name"].lower())
         elif _DOTTED.fullmatch(source):
             self.path = tuple(source.split("."))
         self.roots = {self.path[0]} if self.path else self._compile(source)
-        for root in self.roots - set(self.ROOTS):
-            raise ValueError(f"a selector starts with one of {', '.join(self.ROOTS)}: did you mean body.{root}?")
+        for root in sorted(self.roots - set(self.ROOTS)):
+            meant = nearest(root, self.ROOTS, 0.8) or f"body.{root}"
+            raise ValueError(f"a selector starts with one of {', '.join(self.ROOTS)}: did you mean {meant}?")
+        if not self.roots:
+            raise ValueError(f"{source!r} selects nothing: start with one of {', '.join(self.ROOTS)}")
 
     def _compile(self, source: str) -> set[str]:
         try:
-            self._expression = jmespath.compile(_HEADER.sub(lambda name: f'headers."{name[1].lower()}"', source))
-        except JMESPathError as error:
+            self._expression = jmespath.compile(_HEADER.sub(lambda use: f'headers."{use["name"].lower()}"', source))
+            _check_calls(self._expression.parsed)
+        except (JMESPathError, RecursionError) as error:
             raise ValueError(f"{source!r} is not valid JMESPath: {str(error).splitlines()[0].rstrip(':')}") from None
         return set(_roots(self._expression.parsed))
 
@@ -83,12 +90,36 @@ class Selector(Parsed):
         if self.path is None:
             try:
                 return self._expression.search({root: view.get(root) for root in self.roots})
-            except (JMESPathError, TypeError):  # a function or a comparison met a value of another type
+            except (
+                ValueError,
+                TypeError,
+                ArithmeticError,
+            ):  # a function or a comparison met a value that it can't take
                 return None
         value: Any = view
         for key in self.path:
-            value = value.get(key) if isinstance(value, Mapping) else None
+            if isinstance(value, Mapping):
+                value = value.get(key)
+            elif isinstance(value, list) and key.isdecimal() and int(key) < len(value):
+                value = value[int(key)]
+            else:
+                return None
         return value
+
+
+def _check_calls(node: Any) -> None:
+    """JMESPath finds a wrong function only when it runs, and then the selector would never match, in silence."""
+    if not isinstance(node, Mapping):  # the bounds of a slice
+        return
+    if node["type"] == "function_expression":
+        name, given = node["value"], len(node["children"])
+        if name not in Functions.FUNCTION_TABLE:
+            raise JMESPathError(f"there is no function {name}(): {choose(name, Functions.FUNCTION_TABLE)}")
+        signature = Functions.FUNCTION_TABLE[name]["signature"]
+        if given < len(signature) or (given > len(signature) and not signature[-1].get("variadic")):
+            raise JMESPathError(f"{name}() takes {len(signature)} argument(s), not {given}")
+    for child in node["children"]:
+        _check_calls(child)
 
 
 def _roots(node: Mapping[str, Any]) -> Iterator[str]:
@@ -109,6 +140,12 @@ class RequestSelector(Selector):
     ROOTS = ("method", "path", "query", "headers", "body")
 
 
+class ClauseError(ValueError):
+    def __init__(self, selector: str, message: str) -> None:
+        super().__init__(message)
+        self.selector = selector
+
+
 class When(Parsed):
     """Selectors mapped to tests, all of which must hold."""
 
@@ -119,7 +156,14 @@ class When(Parsed):
         super().__init__(source)
         if not isinstance(source, Mapping) or not source:
             raise ValueError("must map selectors to tests, such as {body.ok: false}")
-        self.clauses = [(self.SELECTOR(selector), _test(test)) for selector, test in source.items()]
+        self.clauses = [self._clause(selector, test) for selector, test in source.items()]
+
+    def _clause(self, source: str, test: Any) -> tuple[Selector, Test]:
+        try:
+            selector = self.SELECTOR(source)
+            return selector, _test(test, _EQUALITIES.get(selector.path[0] if selector.path else "", _equals))
+        except ValueError as error:
+            raise ClauseError(source, str(error)) from None
 
     def __call__(self, view: View) -> bool:
         return all(test(select(view)) for select, test in self.clauses)
@@ -133,22 +177,49 @@ class RequestWhen(When):
     SELECTOR = RequestSelector
 
 
-def _test(spec: Any) -> Test:
-    if isinstance(spec, list):
-        options = [_test(option) for option in spec]
-        return lambda value: any(option(value) for option in options)
-    if isinstance(spec, Mapping):
-        if not spec:
-            raise ValueError("{} is not a test: use a value, a list, or gt, lt, matches, exists or not")
-        parts = [_operator(name, operand) for name, operand in spec.items()]
-        return lambda value: all(part(value) for part in parts)
+def _equals(spec: Any) -> Test:
     return lambda value: value == spec and isinstance(value, bool) == isinstance(spec, bool)
 
 
-def _operator(name: str, operand: Any) -> Test:
+def _reads_as(spec: Any) -> Test:
+    """Headers and queries are all text, so there `0` and `true` also match the text that spells them."""
+    equals = _equals(spec)
+    if isinstance(spec, bool):
+        return lambda value: equals(value) or (isinstance(value, str) and value.lower() == str(spec).lower())
+    if isinstance(spec, int | float):
+        return lambda value: _number(value) == spec
+    return equals
+
+
+def _is_status(spec: Any) -> Test:
+    if not isinstance(spec, int) or not 100 <= spec <= 999:
+        raise ValueError(f"{spec!r} is not a status: write a number such as 200, or a range such as {{gt: 499}}")
+    return _equals(spec)
+
+
+def _is_method(spec: Any) -> Test:
+    return _equals(spec.upper() if isinstance(spec, str) else spec)
+
+
+_EQUALITIES = {"headers": _reads_as, "query": _reads_as, "status": _is_status, "method": _is_method}
+
+
+def _test(spec: Any, equals: Callable[[Any], Test]) -> Test:
+    if isinstance(spec, list | Mapping) and not spec:
+        raise ValueError(f"{spec!r} is not a test: use a value, a list of values, or gt, lt, matches, exists or not")
+    if isinstance(spec, list):
+        options = [_test(option, equals) for option in spec]
+        return lambda value: any(option(value) for option in options)
+    if isinstance(spec, Mapping):
+        parts = [_operator(name, operand, equals) for name, operand in spec.items()]
+        return lambda value: all(part(value) for part in parts)
+    return equals(spec)
+
+
+def _operator(name: str, operand: Any, equals: Callable[[Any], Test]) -> Test:
     match name, operand:
         case "not", _:
-            inner = _test(operand)
+            inner = _test(operand, equals)
             return lambda value: not inner(value)
         case "exists", bool():
             return lambda value: (value is not None) == operand
@@ -159,11 +230,11 @@ def _operator(name: str, operand: Any) -> Test:
         case "matches", str():
             try:
                 pattern = re.compile(operand)
-            except re.error as error:
+            except (re.error, OverflowError, RecursionError) as error:
                 raise ValueError(f"{operand!r} is not a regular expression: {error}") from None
             return lambda value: isinstance(value, str) and pattern.search(value) is not None
     raise ValueError(
-        f"{{{name}: {operand!r}}} is not a test: use gt or lt with a number, matches with a pattern, "
+        f"this `{name}` is not a test: use gt or lt with a number, matches with a pattern, "
         "exists with true or false, or not with another test"
     )
 

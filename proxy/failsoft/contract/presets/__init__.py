@@ -1,10 +1,9 @@
 """How well-known vendors report failure, kept as data: each YAML file here is a `detect` list."""
 
 from functools import cache
-from importlib.resources import files
+from importlib.resources import as_file, files
 
-from ruamel.yaml import YAML
-
+from failsoft.contract.document import Document
 from failsoft.contract.models import Rule, Section
 from failsoft.contract.problems import choose
 
@@ -25,5 +24,5 @@ def preset(name: str) -> tuple[Rule, ...]:
     """The rules of a vendor. Raises `ValueError`, with the nearest name, if there are none."""
     if name not in names():
         raise ValueError(f"there is no preset `{name}`: {choose(name, names())}")
-    text = files(__name__).joinpath(f"{name}.yaml").read_text(encoding="utf-8")
-    return Preset.model_validate(YAML(typ="safe").load(text)).detect
+    with as_file(files(__name__) / f"{name}.yaml") as file:
+        return Preset.model_validate(Document(file, Preset, {}).data).detect

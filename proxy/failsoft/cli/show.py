@@ -1,0 +1,40 @@
+"""`failsoft show`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from failsoft.cli.output import fail, report
+from failsoft.contract import examine
+from failsoft.contract.problems import choose
+from failsoft.contract.review import review
+
+
+class Format(StrEnum):
+    TERMINAL = "terminal"
+    MARKDOWN = "markdown"
+
+
+def show(
+    path: Annotated[Path, typer.Argument(metavar="PATH", help="A folder of contracts, or one file.")],
+    tool: Annotated[str | None, typer.Option(metavar="NAME", help="Only this contract.")] = None,
+    markdown: Annotated[bool, typer.Option("--markdown", help="Short for --format markdown.")] = False,
+    format_: Annotated[Format, typer.Option("--format", help="Markdown suits a pull request.")] = Format.TERMINAL,
+) -> None:
+    """Print what happens when each tool fails, as a table to review. Needs no secrets."""
+    from failsoft.cli import tables  # rich is slow to import, and the other commands can do without
+
+    found = examine(path)
+    if found.errors:
+        report("error", found.errors, err=True)
+        raise typer.Exit(1)
+    if tool is not None and tool not in found.catalog.tools:
+        fail(f"there is no contract for `{tool}`: {choose(tool, found.catalog.tools)}")
+    report("note", found.notes, err=True)
+    reviews = [review(found.catalog, name, found.unset[name]) for name in ([tool] if tool else found.catalog.tools)]
+    if markdown or format_ is Format.MARKDOWN:
+        typer.echo(tables.markdown(reviews))
+    else:
+        tables.print_to_terminal(reviews)

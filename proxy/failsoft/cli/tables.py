@@ -1,0 +1,123 @@
+"""Reviews, drawn for a terminal or written as Markdown."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from rich import box
+from rich.console import Console, RenderableType
+from rich.rule import Rule
+from rich.table import Table as Grid
+from rich.text import Text
+
+from failsoft.cli.output import one_line
+from failsoft.contract.review import LEGEND, Line, Review, Table
+from failsoft.model import Severity
+
+_HEADINGS = ("Reason", "Severity", "Actions", "The user is told")
+_COLOURS = {Severity.RECOVERABLE: "green", Severity.DISCLOSE: "yellow", Severity.FATAL: "red", None: "cyan"}
+_WIDEST = 132
+_INHERITED = "↳ marks an inherited row, and where it comes from."
+
+
+def _severity(line: Line) -> str:
+    return line.severity or "rejected"
+
+
+def _actions(line: Line, arrow: str) -> str:
+    return arrow.join(line.actions) or "back to the model"
+
+
+def _as_above(table: Table) -> list[str]:
+    return [reason for line in table.lines if line.as_above for reason in line.reasons]
+
+
+def _own(table: Table) -> list[Line]:
+    return [line for line in table.lines if not line.as_above]
+
+
+def _rest(table: Table) -> str:
+    """The rows that a table leaves as they were, in a sentence."""
+    if not _own(table):
+        return "Every row is inherited unchanged."
+    reasons = _as_above(table)
+    listed = ", ".join(reasons) if len(reasons) <= len(table.lines) else "every other reason"
+    return f"Inherited unchanged: {listed}." if reasons else ""
+
+
+def print_to_terminal(reviews: Sequence[Review]) -> None:
+    console = Console(highlight=False)
+    console.width = min(console.width, _WIDEST)
+    for review in reviews:
+        for table in review.tables:
+            for part in _drawn(review, table, console.width):
+                console.print(part)
+            console.print()
+    console.print(Text(f"{_INHERITED} {LEGEND}", "dim"))
+
+
+def _drawn(review: Review, table: Table, width: int) -> Iterator[RenderableType]:
+    if table.title:
+        yield Text.assemble((f"{review.tool} › ", "dim"), (one_line(table.title), "bold"))
+    else:
+        yield Rule(Text(review.tool, "bold"), characters="━", align="left", style="dim")
+    if table.description:
+        yield Text(one_line(table.description), "italic")
+    facts = Grid(box=None, show_header=False, padding=(0, 1))
+    facts.add_column(style="dim", min_width=8, no_wrap=True)
+    facts.add_column(overflow="fold")
+    for label, text in table.facts:
+        facts.add_row(label, Text(one_line(text)))
+    if table.facts:
+        yield facts
+    if _own(table):
+        yield _grid(_own(table), width)
+    if rest := _rest(table):
+        yield Text(f" {rest}", "dim")
+
+
+def _grid(lines: Sequence[Line], width: int) -> Grid:
+    """Columns are as wide in every table, and none so narrow that it breaks a reason."""
+    grid = Grid(box=box.ROUNDED, show_lines=True, border_style="dim", expand=True)
+    spare = max(width - 80, 0)
+    widths = (16 + spare * 2 // 5, 14, 10 if spare < 20 else 17, None) if width >= 72 else (None,) * 4
+    for heading, size in zip(_HEADINGS, widths, strict=True):
+        grid.add_column(heading, width=size, ratio=None if size else 1, overflow="fold")
+    for line in lines:
+        severity = Text(_severity(line), f"bold {_COLOURS[line.severity]}")
+        if line.inherited:
+            severity = Text.assemble(severity, (f"\n↳ {line.inherited}", "dim"))
+        actions = _actions(line, " → ")
+        if len(actions) > (widths[2] or 0):
+            actions = _actions(line, "\n→ ")
+        told = Text(one_line(line.told)) if line.told else Text("Nothing.", "dim")
+        grid.add_row(", ".join(line.reasons), severity, actions, told)
+    return grid
+
+
+def markdown(reviews: Sequence[Review]) -> str:
+    blocks = [block for review in reviews for table in review.tables for block in _written(review, table) if block]
+    return "\n\n".join([*blocks, LEGEND])
+
+
+def _written(review: Review, table: Table) -> Iterator[str]:
+    yield f"### {_escaped(table.title)}" if table.title else f"## {_escaped(review.tool)}"
+    yield f"*{_escaped(table.description)}*" if table.description and table.description.strip() else ""
+    yield "\n".join(f"- **{label}:** {_escaped(text)}" for label, text in table.facts)
+    rows = [
+        (
+            ", ".join(f"`{reason}`" for reason in line.reasons),
+            f"**{_severity(line)}**",
+            _actions(line, " → "),
+            _escaped(line.told or "Nothing."),
+            _escaped(line.inherited or ""),
+        )
+        for line in _own(table)
+    ]
+    if rows:
+        yield "\n".join(f"| {' | '.join(row)} |" for row in [(*_HEADINGS, "Inherited from"), ("---",) * 5, *rows])
+    yield _rest(table)
+
+
+def _escaped(text: str) -> str:
+    """An underscore within a word is no emphasis (CommonMark, section 6.2), and reads better left alone."""
+    return re.sub(r"[\\`*\[\]<>|~&#$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", one_line(text))

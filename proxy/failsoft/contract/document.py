@@ -1,0 +1,127 @@
+"""One file's values, with variables filled in, and the way back from each value to its line.
+
+Variables are filled in after parsing, so no secret can change the file's structure. Values stay text for the models
+to read, except in a `when` or a JSON Schema, where only YAML can tell `200` from `"200"`.
+"""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from types import NoneType
+from typing import Any
+
+from failsoft.contract import files, shape, syntax
+from failsoft.contract.models import Schema, Section
+from failsoft.contract.problems import Key, Problem
+from failsoft.contract.syntax import Node, Unreadable
+from failsoft.contract.values import is_http_url
+from failsoft.contract.when import When
+
+STAND_IN = "00000000"
+"""Fills a URL where a variable is not set, so that the rest can still be checked. It passes as host, port or path."""
+
+_USE = re.compile(r"\$\$\{|\$\{(?:(?P<name>[A-Za-z_]\w*)(?::-(?P<default>(?:(?!\$\{)[^}])*))?\})?")
+_NULLS = ("", "~", "null", "Null", "NULL")
+_BOOLEANS = {spelling(str(value)): value for value in (True, False) for spelling in (str, str.lower, str.upper)}
+_INTEGER = re.compile(r"[-+]?[0-9]{1,100}")
+_FLOAT = re.compile(r"[-+]?([0-9]{1,100}(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]{1,2})?")
+
+
+class Document:
+    def __init__(self, file: Path, model: type[Section], env: Mapping[str, str]) -> None:
+        self.file, self.model = file, model
+        self.problems: list[Problem] = []
+        self.written: dict[Key, str] = {}
+        """Each scalar before its variables were filled in."""
+        self.variables: list[tuple[Key, str, str]] = []
+        """Where each variable was used, its name and its value."""
+        self.unset: list[tuple[Key, str]] = []
+        self._env = env
+        self._lines: dict[Key, int] = {}
+        self.data = self._read()
+        """`None` if the file could not be read."""
+
+    def problem(self, key: Key, message: str) -> Problem:
+        """`message` at the line of `key`, or of the nearest key around it that the file has."""
+        for at, name, value in self.variables:
+            if value and at[: len(key)] == key:
+                forms = "|".join(map(re.escape, (value, repr(value)[1:-1])))
+                message = re.sub(rf"(?<!\w)({forms})(?!\w)", f"${{{name}}}", message)
+        while key and key not in self._lines:
+            key = key[:-1]
+        return Problem(self.file, self._lines.get(key, 1), message)
+
+    def has(self, key: Key) -> bool:
+        return key in self._lines
+
+    def _read(self) -> dict[str, Any] | None:
+        try:
+            content = files.read(self.file)
+            if len(content) > files.MAX_BYTES:
+                raise Unreadable(0, f"a contract may have {files.MAX_BYTES // 1024} KiB at most: make it smaller")
+            root, faults = syntax.parse(content)
+            if root and not isinstance(root.value, dict):
+                raise Unreadable(root.line, "this must be a mapping: start with a line such as `tool: inventory`")
+        except OSError as error:
+            self.problems.append(Problem(self.file, 0, f"can't be read: {error.strerror}"))
+            return None
+        except Unreadable as fault:
+            self.problems.append(Problem(self.file, fault.line, str(fault)))
+            return None
+        self.problems += [Problem(self.file, fault.line, str(fault)) for fault in faults]
+        return dict(self._value(root, (), typed=False)) if root else {}
+
+    def _value(self, node: Node, key: Key, *, typed: bool) -> Any:
+        self._lines[key] = node.line
+        kinds = () if typed else shape.expected(self.model, key)
+        typed = typed or any(shape.is_a(kind, When) or kind is Schema for kind in kinds)
+        if isinstance(node.value, list):
+            return [self._value(item, (*key, index), typed=typed) for index, item in enumerate(node.value)]
+        if isinstance(node.value, dict):
+            fold = str.lower if kinds and key[-1:] == ("headers",) else str
+            entries = ((fold(name), item) for name, item in node.value.items() if key or not name.startswith("x-"))
+            return {name: self._value(item, (*key, name), typed=typed) for name, item in entries}
+        if node.plain and node.value in _NULLS:
+            return _nothing(kinds)
+        text = self._fill(node.value, key)
+        return _typed(text) if typed and node.plain else text
+
+    def _fill(self, written: str, key: Key) -> str:
+        is_url = key[-1] == "url" or key[-2:-1] == ("follow_to",)
+
+        def value(use: re.Match[str]) -> str:
+            name = use["name"]
+            if use[0] == "$${":
+                return "${"
+            if not name:
+                mend = "write ${NAME} or ${NAME:-default}, or $${ for the characters themselves"
+                self.problems.append(self.problem(key, f"{shape.dotted(key)} has a `${{` that is no variable: {mend}"))
+                return use[0]
+            # A secret that was made from a file ends in a newline. One that CI withholds is empty.
+            found = self._env.get(name, "").rstrip("\r\n") or use["default"]
+            if found is None:
+                self.unset.append((key, name))
+                return STAND_IN if is_url else use[0]
+            self.variables.append((key, name, found))
+            return found
+
+        self.written[key] = written
+        text = _USE.sub(value, written)
+        incomplete = any(at == key for at, _ in self.unset[-1:])
+        return f"https://{STAND_IN}" if is_url and incomplete and not is_http_url(text) else text
+
+
+def _nothing(kinds: tuple[Any, ...]) -> Any:
+    """A section whose lines are all commented out is empty, not null."""
+    if not kinds or NoneType in kinds:
+        return None
+    if shape.is_a(kinds[0], Section) or shape.is_a(kinds[0], dict):
+        return {}
+    return [] if shape.is_a(kinds[0], tuple) else None
+
+
+def _typed(text: str) -> str | bool | int | float:
+    """By YAML 1.2, in which `no` and a date are text."""
+    if _INTEGER.fullmatch(text):
+        return int(text)
+    return float(text) if _FLOAT.fullmatch(text) else _BOOLEANS.get(text, text)

@@ -1,0 +1,86 @@
+"""A first contract, as text: short enough to read whole, with the next keys to try in its comments."""
+
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from pydantic import TypeAdapter, ValidationError
+
+from failsoft.contract import credentials, files, presets
+from failsoft.contract.values import Name, is_http_url
+
+# Webhooks and bot APIs keep their key in the path, where no name gives it away.
+_KEY_IN_PATH = re.compile(r"/(?=[^/]*[a-z])(?=[^/]*[A-Z])(?=[^/]*\d)[\w:-]{24,}(/|$)")
+
+_HTTP = """\
+# What happens when {name} fails. `failsoft show` prints this as a table to review.
+tool: {tool}
+# description: What it is for
+# owner: your-team
+upstream:
+  url: {url}
+  # headers: {{Authorization: "Bearer ${{{prefix}_TOKEN}}"}}
+  timeout: 10s      # one attempt
+deadline: 30s       # the whole call
+{preset}# effect: read      # by default GET, HEAD and OPTIONS read, and the rest write
+max_age: 1h         # no older data is ever returned
+failures:
+  # Severity: recoverable (mend it or refuse), disclose (a substitute is fine,
+  # if the user is told) or fatal (no substitute; the task stops).
+  default:
+    severity: disclose
+    do: [retry, cache]    # in order, then a refusal; only reads get a copy
+    # user_action: What the user should do about it.
+"""
+
+
+@dataclass(frozen=True, slots=True)
+class Draft:
+    text: str
+    variable: str | None = None
+    """Must be set to the URL, which was kept out of the text because it holds a credential."""
+
+
+def draft_http(name: str, url: str, preset: str | None = None) -> Draft:
+    """Raises `ValueError`, with the mend."""
+    check_name(name)
+    if preset is not None:
+        presets.preset(preset)
+    written, variable = url_to_write(name, url)
+    line = f"preset: {preset}\n" if preset else ""
+    text = _HTTP.format(name=name, tool=scalar(name), url=written, prefix=variable_prefix(name), preset=line)
+    return Draft(text, variable)
+
+
+def check_name(name: str) -> None:
+    try:
+        TypeAdapter(Name).validate_python(name)
+    except ValidationError:
+        raise ValueError("NAME comes first, and is up to 128 letters, digits, `_`, `-` and `.`") from None
+    if files.is_agent(Path(f"{name}.yaml")):
+        raise ValueError("_agent.yaml holds what is agent-wide: choose another NAME")
+
+
+def url_to_write(name: str, url: str) -> tuple[str, str | None]:
+    """The YAML for `upstream.url`, and the variable that stands for the URL if it has a credential."""
+    url = url.strip()
+    if not is_http_url(url):
+        raise ValueError("URL must be a full URL without spaces, such as https://api.example.com/v1")
+    if any(credentials.in_url(url)) or credentials.basic(url) or _KEY_IN_PATH.search(urlsplit(url).path):
+        variable = f"{variable_prefix(name)}_URL"
+        return f"${{{variable}}}    # at {urlsplit(url).hostname}; it holds a credential", variable
+    return scalar(credentials.bare(url)), None
+
+
+def variable_prefix(name: str) -> str:
+    prefix = re.sub(r"[^A-Z0-9]+", "_", name.upper()).strip("_")
+    return prefix if prefix[:1].isalpha() else f"TOOL_{prefix}".rstrip("_")
+
+
+def scalar(text: str) -> str:
+    """`text` as a YAML value that loads as it is, in quotes only if it needs them."""
+    text = text.replace("${", "$${")
+    plain = re.fullmatch(r"[^\W\d][\w./:?=&%~+-]*(?<!:)", text) and text.lower() not in ("null", "true", "false")
+    return text if plain else json.dumps(text, ensure_ascii=False)

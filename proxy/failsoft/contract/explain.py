@@ -1,0 +1,168 @@
+"""Pydantic's errors, said again in the author's terms and with the mend."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import ValidationError
+
+from failsoft.contract import shape
+from failsoft.contract.models import Agent, Contract, Section
+from failsoft.contract.problems import Key, choose, nearest
+from failsoft.contract.syntax import shown
+from failsoft.contract.when import ClauseError
+
+# What other tools call the same things.
+_SYNONYMS = {
+    "name": "tool",
+    "action": "do",
+    "actions": "do",
+    "ttl": "keep",
+    "retries": "attempts",
+    "endpoint": "url",
+    "threshold": "failures",
+    "args": "command",
+}
+_EXAMPLES = {
+    "tool": "tool: inventory",
+    "upstream": "upstream: {url: https://api.example.com}",
+    "url": "url: https://example.com/hook",
+    "when": "when: {body.ok: false}",
+    "reason": "reason: tool_error",
+    "fallback": "fallback: {tool: inventory_snapshot}",
+    "command": "command: [uvx, mcp-server-time]",
+    "do": "do: [retry, cache]",
+    "headers": "headers: {Accept: application/json}",
+}
+_DEMANDS = {
+    "model_type": "must be a mapping",
+    "dict_type": "must be a mapping",
+    "tuple_type": "must be a list",
+    "too_short": "must not be empty",
+    "string_type": "must be text",
+    "bool": "must be true or false",
+    "int": "must be a whole number",
+    "float": "must be a number",
+    "byte": "must be a size, such as 512KiB or 10MiB",
+}
+_NOUNS = {"do": "an action", "reason": "a reason", "severity": "a severity"}
+
+
+@dataclass(frozen=True, slots=True)
+class Mistake:
+    key: Key
+    message: str
+    meant: str | None = None
+    """The name of the key that a misspelt one stands for."""
+
+
+def explain(model: type[Section], data: Mapping[str, Any], error: ValidationError) -> list[Mistake]:
+    found = [(_key(data, each), each) for each in error.errors()]
+    # A union fails once for each branch. The branch that was meant is the one that got furthest.
+    around = {key[:size] for key, _ in found for size in range(len(key))}
+    chosen: dict[Key, Mistake] = {}
+    for key, each in sorted(found, key=lambda pair: pair[1]["type"].endswith("_type")):
+        if key not in chosen and (key not in around or "[key]" in each["loc"]):
+            chosen[key] = _mistake(model, key, each)
+    meant = {mistake.meant for mistake in chosen.values()}
+    missing = {key for key, each in found if each["type"] == "missing"}
+    return [mistake for key, mistake in chosen.items() if not (key in missing and key[-1] in meant)]
+
+
+def _key(data: Any, error: Mapping[str, Any]) -> Key:
+    """The error's location, less the names that pydantic gives to the branches of a union."""
+    key: list[str | int] = []
+    for part in error["loc"]:
+        if (isinstance(data, dict) and part in data) or (isinstance(data, list) and isinstance(part, int)):
+            key.append(part)
+            data = data[part]
+    cause = error.get("ctx", {}).get("error")
+    if isinstance(cause, ClauseError):
+        key.append(cause.selector)
+    return (*key, error["loc"][-1]) if error["type"] == "missing" else tuple(key)
+
+
+def _mistake(model: type[Section], key: Key, error: Mapping[str, Any]) -> Mistake:
+    name = next(part for part in reversed(key) if isinstance(part, str))
+    at = shape.dotted(tuple(shown(part) if isinstance(part, str) else part for part in key))
+    if error["type"] == "extra_forbidden" or ("[key]" in error["loc"] and shape.keys(model, key[:-1])):
+        return _unknown(model, key, at)
+    if error["type"] == "missing":
+        return Mistake(key, f"{at} is missing: add it, as in `{_EXAMPLES.get(name, name)}`")
+    if error["type"] == "value_error":
+        cause = str(error["ctx"]["error"])
+        return Mistake(key, f"{at} {cause}" if cause.startswith(("must", "is ")) else f"{at}: {cause}")
+    if (words := shape.words(model, key)) and isinstance(word := error["input"], str):
+        mend = f"did you mean `{word.upper()}`?" if word.upper() in words else choose(word, words)
+        return Mistake(key, f"{at}: `{shown(word)}` is not {_NOUNS.get(name, 'a choice')}: {mend}")
+    return Mistake(key, f"{at} {_demand(model, key, name, error)}")
+
+
+def _demand(model: type[Section], key: Key, name: str, error: Mapping[str, Any]) -> str:
+    kind = error["type"]
+    if kind == "string_pattern_mismatch":
+        if "headers" in key and isinstance(key[-1], str) and "[key]" not in error["loc"]:
+            return "has a line break or a control character: remove it"
+        if "header" in shape.dotted(key):
+            return "is not a header name: use letters, digits and dashes, and put a space after a colon"
+        return "is not a name: use letters, digits, `_`, `-` and `.`"
+    if error["input"] is None:
+        return "has no value: give it one, or remove the line"
+    if words := shape.words(model, key):
+        return f"must be one of {', '.join(words)}"
+    demand = _DEMANDS.get(kind) or _DEMANDS.get(kind.partition("_")[0])
+    if demand is None:
+        return re.sub(r"^\w+ should", "must", error["msg"])
+    if kind != "string_type" and key[-1] in _EXAMPLES:
+        return f"{demand}, as in `{_EXAMPLES[name]}`"
+    if kind == "string_type":
+        return f"{demand}: put quotes around it"
+    return f"{demand} with keys from {', '.join(keys)}" if (keys := shape.keys(model, key)) else demand
+
+
+def _unknown(model: type[Section], key: Key, at: str) -> Mistake:
+    name, siblings = str(key[-1]), shape.keys(model, key[:-1])
+    start = f"unknown reason `{shown(name)}`" if "default" in siblings else f"unknown key `{at}`"
+    if "\xa0" in name:
+        return Mistake(key, f"{start}: replace its no-break spaces with plain ones", name.strip())
+    if ":" in name:
+        return Mistake(key, f"{start}: put a space after the colon", name.partition(":")[0])
+    for meant, mend in _guesses(model, key, siblings):
+        return Mistake(key, f"{start}: {mend}", meant)
+    return Mistake(key, f"{start}: use one of {', '.join(siblings)}")
+
+
+def _guesses(model: type[Section], key: Key, siblings: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """The key that was meant and how to get there, likeliest first."""
+    name = str(key[-1])
+    synonym = _SYNONYMS.get(name, name)
+    for word, cutoff in ((name, 0.85), (synonym, 1.0), (name, 0.7)):
+        if meant := nearest(word, siblings, cutoff):
+            yield meant, f"did you mean `{meant}`?"
+        elif home := _home(model, word, key, max(cutoff, 0.8)):
+            yield str(home[-1]), f"did you mean `{shape.dotted(home)}`?"
+    for word in re.split(r"[_.-]", name):
+        if word in siblings:
+            yield word, f"did you mean `{word}`?" if "." not in name else f"nest it under `{word}:`"
+    other, where = (Contract, "a tool's contract") if model is Agent else (Agent, "_agent.yaml")
+    if name in shape.keys(other, ()):
+        yield name, f"it belongs in {where}"
+
+
+def _home(model: type[Section], word: str, key: Key, cutoff: float) -> Key | None:
+    """The nearest other place that has such a key."""
+    places = [place for place in shape.every_key(model) if isinstance(place[-1], str) and place[-1] != shape.ANY_NAME]
+    meant = nearest(word, {str(place[-1]) for place in places}, cutoff)
+
+    def shared(place: Key) -> int:
+        pairs = zip(place[:-1], key[:-1], strict=False)
+        same = [ours in (theirs, shape.ANY_NAME) or (ours == 0 and isinstance(theirs, int)) for ours, theirs in pairs]
+        return [*same, False].index(False)
+
+    def distance(place: Key) -> tuple[int, bool]:
+        """Steps up and down from where the key stands. Of equals, a `default` row is the likeliest."""
+        return len(key) + len(place) - 2 * shared(place), "failures" in place[:-1] and "default" not in place
+
+    home = min((place for place in places if place[-1] == meant), key=distance, default=None)
+    return home and (*key[: shared(home)], *home[shared(home) :])

@@ -1,0 +1,172 @@
+"""The few lines above a review table: a contract's settings, in words."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import PurePath
+from typing import Any
+from urllib.parse import urlsplit
+
+from failsoft.contract.credentials import is_credential
+from failsoft.contract.document import STAND_IN
+from failsoft.contract.impossible import SOMEBODY
+from failsoft.contract.problems import Key
+from failsoft.contract.terms import Terms
+from failsoft.contract.values import format_duration
+from failsoft.contract.when import When
+from failsoft.model import Action, Effect
+
+_EFFECTS = {
+    Effect.READ: "reads",
+    Effect.IDEMPOTENT: "writes, and is safe to repeat",
+    Effect.WRITE: "writes: retried only if the first attempt surely did nothing",
+}
+_OPERATORS = {"gt": "is above", "lt": "is below", "matches": "matches"}
+
+
+@dataclass(frozen=True, slots=True)
+class Facts:
+    terms: Terms
+    unset: Mapping[Key, str] = field(default_factory=dict)
+    """Keys whose variable is not set. They are shown as that variable, and never as a default that they won't have."""
+
+    def __iter__(self) -> Iterator[tuple[str, str]]:
+        contract, agent = self.terms.contract, self.terms.agent
+        stakes = self._unknown("stakes")
+        target = self._unknown("slo", contract.stakes) or f"{getattr(agent.slo, contract.stakes) * 100:g}%"
+        facts = {
+            "Chosen": self._chosen(),
+            "Owner": contract.owner,
+            "Upstream": self._upstream(),
+            "Effect": self._unknown("effect") or self._effect(),
+            "Stakes": stakes or f"{contract.stakes}: {target} of degraded answers must tell the user",
+            "Time": f"{self._value('deadline')} for a call, {self._value('upstream', 'timeout')} for an attempt",
+            "Attempts": f"up to {self._value('retry', 'attempts')}" if Action.RETRY in self.terms.actions else "1",
+            "Circuit": (
+                f"opens for {self._value('breaker', 'cooldown')} "
+                f"after {self._value('breaker', 'failures')} failed calls in a row{self._rate()}"
+            ),
+            "Data age": self._age(),
+            "Cache": Action.CACHE in self.terms.actions and f"a copy stands in for {self._value('cache', 'keep')}",
+            "Fallback": self._fallback(),
+            "Hand-off": self._hand_off(),
+            "Format": contract.format == "raw" and "raw: the labels are in headers, which SDKs hide",
+            "Preset": contract.preset,
+        }
+        return ((label, text) for label, text in facts.items() if text)
+
+    def _unknown(self, *key: str) -> str | None:
+        """The variable that the nearest level wants for `key`, if it is not set."""
+        operation, intent = self.terms.operation, self.terms.intent
+        scopes: list[Key] = [("tools", operation), ()] if operation else [()]
+        if intent:
+            scopes = [*((*scope, "intents", intent) for scope in scopes), *scopes]
+        for scope in scopes:
+            whole = (*scope, *(key[1:] if scope and key == ("upstream", "timeout") else key))
+            if name := next((name for at, name in self.unset.items() if at[: len(whole)] == whole), None):
+                return f"${{{name}}}"
+            if scope and self._stated(whole):
+                break
+        return None
+
+    def _stated(self, key: Key) -> bool:
+        value: Any = self.terms.contract
+        for part in key:
+            if part not in (value if isinstance(value, dict) else getattr(value, "model_fields_set", ())):
+                return False
+            value = value[part] if isinstance(value, dict) else getattr(value, str(part))
+        return True
+
+    def _value(self, *key: str) -> str:
+        value: Any = self.terms.contract
+        for part in key:
+            value = getattr(value, part)
+        if key[-1] not in ("attempts", "failures") and value is not None:
+            value = format_duration(value)
+        return self._unknown(*key) or ("" if value is None else str(value))
+
+    def _chosen(self) -> str | None:
+        if not (intent := self.terms.intent):
+            return None
+        by_name = f"by Failsoft-Intent: {intent}"
+        if variable := self._unknown("when"):
+            return f"by a test against {variable}, or {by_name}"
+        when = self.terms.contract.intents[intent].when
+        return f"when {describe(when)}, or {by_name}" if when else by_name
+
+    def _upstream(self) -> str:
+        """A path, a query or an argument may hold a credential that no name gives away, so none is shown."""
+        contract = self.terms.contract
+        if contract.upstream.command:
+            return f"MCP server run by {PurePath(contract.upstream.command[0]).name}"
+        url = urlsplit(contract.upstream.url or "")
+        origin = f"{url.scheme}://{url.netloc.rpartition('@')[2]}"
+        if STAND_IN in origin and (variable := self._unknown("upstream", "url")):
+            origin = f"an address that depends on {variable}"
+        return f"MCP server at {origin}" if contract.protocol == "mcp" else origin
+
+    def _effect(self) -> str:
+        contract = self.terms.contract
+        write = _EFFECTS[Effect.IDEMPOTENT if contract.idempotency_header else Effect.WRITE]
+        if contract.effect:
+            effect = write if contract.effect is Effect.WRITE else _EFFECTS[contract.effect]
+        elif contract.protocol == "http":
+            effect = f"GET, HEAD and OPTIONS read; the rest {write.replace('writes', 'write').replace(' is ', ' are ')}"
+        else:
+            effect = "as the server's annotations say" if contract.trust_annotations else write
+        marks = [contract.read_when] if isinstance(contract.read_when, When) else contract.read_when or ()
+        return "; ".join([*(f"reads when {describe(mark)}" for mark in marks), effect])
+
+    def _rate(self) -> str:
+        rate = self.terms.contract.breaker.failure_rate
+        return f", or if {rate * 100:g}% fail within {self._value('breaker', 'window')}" if rate else ""
+
+    def _age(self) -> str:
+        freshness, max_age = self.terms.contract.freshness, self.terms.contract.max_age
+        moot = freshness is not None and max_age is not None and freshness >= max_age
+        limits = {"stale after": "" if moot else self._value("freshness"), "never used after": self._value("max_age")}
+        return ", ".join(f"{label} {limit}" for label, limit in limits.items() if limit) or "no limit"
+
+    def _fallback(self) -> str | None:
+        fallback = self.terms.contract.fallback
+        if not fallback or Action.FALLBACK not in self.terms.actions:
+            return self._unknown("fallback", "tool")
+        name = ".".join(filter(None, (fallback.tool, fallback.request.name)))
+        return f"{name}, with the caller's credentials" if fallback.forward_credentials else name
+
+    def _hand_off(self) -> str | None:
+        agent = self.terms.agent
+        able = replace(self.terms, agent=agent.model_copy(update={"escalation": SOMEBODY}))
+        budgeted = agent.budget.calls_per_turn or agent.budget.turns or agent.budget.cost
+        if not any(
+            Action.ESCALATE in row.do and (budgeted or row.origin.level != "built in") for row in able.rows.values()
+        ):
+            return None
+        if agent.escalation is None:
+            return "nobody: escalate is passed over until _agent.yaml has an escalation.url"
+        host = urlsplit(agent.escalation.url).hostname or STAND_IN
+        return f"by a webhook at {self._unknown('escalation', 'url') if STAND_IN in host else host}"
+
+
+def describe(when: When) -> str:
+    clauses = when.source.items()
+    return " and ".join(
+        f"{key} {'has a certain value' if is_credential(key) else _test(test)}" for key, test in clauses
+    )
+
+
+def _test(test: Any) -> str:
+    if isinstance(test, list):
+        return " or ".join(map(_test, test)).replace(" or is ", " or ")
+    if not isinstance(test, Mapping):
+        return f"is {test if isinstance(test, str) else json.dumps(test)}"
+    return " and ".join(_operator(name, operand) for name, operand in test.items())
+
+
+def _operator(name: str, operand: Any) -> str:
+    if name == "exists":
+        return "is present" if operand else "is absent"
+    if name == "not":
+        simple = not isinstance(operand, list | Mapping)
+        return f"is not{_test(operand).removeprefix('is')}" if simple else f"fails the test ({_test(operand)})"
+    return f"{_OPERATORS[name]} {operand}"

@@ -1,0 +1,91 @@
+"""Rows that promise what can never happen.
+
+Folding drops an action that can't apply. That is right for what is inherited, but an action that does nothing anywhere
+under the row where it was written would mislead whoever reviews the file.
+"""
+
+from collections.abc import Iterator, Sequence
+
+from failsoft.contract.conflicts import tunings
+from failsoft.contract.models import Agent, Behaviour, Contract, Escalation, Failures, Fallback, RowSpec, Upstream
+from failsoft.contract.problems import Finding, Key
+from failsoft.contract.rows import fold, obstacle
+from failsoft.contract.shape import dotted
+from failsoft.contract.terms import Terms, Tool
+from failsoft.model import Action, Reason, Severity
+
+_RESTS_ON = ("severity", "default", "effect", "read_when", "format", "labels_read", "fallback", "tools", "failures")
+SOMEBODY = Escalation(url="https://example.com")
+
+
+def errors(written: Behaviour, at: Key, tool: Tool) -> Iterator[Finding]:
+    for key, tuning in tunings(written, at):
+        for name, row in tuning.failures.items():
+            yield from _by_itself((*key, "failures", name), row)
+    for key, action, why in _idle(written, at, tool, generous=True):
+        yield Finding(key, f"`{action}` can never happen in {dotted(key[:-2])}, because {why}", _RESTS_ON)
+
+
+def warnings(written: Behaviour, at: Key, tool: Tool) -> Iterator[Finding]:
+    """A contract may be ready before there is somebody to hand over to, or before its MCP tools are marked as reads."""
+    for key, action, why in _idle(written, at, tool, generous=False):
+        yield Finding(key, f"`{action}` is passed over in {dotted(key[:-2])}, because {why}", _RESTS_ON)
+
+
+def any_tool(agent: Agent) -> Tool:
+    """A tool that every action suits. What is impossible in the agent's defaults for this one is so for all."""
+    able = {"effect": "read", "format": "envelope", "fallback": Fallback(tool="other")}
+    return Tool.build(Contract.model_validate({"tool": "any", "upstream": Upstream(), **able}), agent)
+
+
+def _by_itself(key: Key, row: RowSpec) -> Iterator[Finding]:
+    do = row.do or ()
+    if Action.REFUSE in do[:-1]:
+        yield Finding((*key, "do"), f"nothing follows `refuse` in {dotted(key)}: put it last, or leave it out")
+    for action in {action for action in do if do.count(action) > 1}:
+        mend = "set `retry: {attempts: N}`" if action is Action.RETRY else "name it once"
+        yield Finding((*key, "do"), f"`{action}` is tried only once in {dotted(key)}: {mend}")
+    if key[-1] == Reason.BUDGET_EXCEEDED and row.severity not in (None, Severity.FATAL):
+        yield Finding((*key, "severity"), "budget_exceeded is always fatal: remove the severity")
+
+
+def _idle(written: Behaviour, at: Key, tool: Tool, *, generous: bool) -> Iterator[tuple[Key, Action, str]]:
+    """Each written action that has an obstacle in every variant under its row."""
+    for key, tuning in tunings(written, at):
+        if not any(row.do for row in tuning.failures.values()):
+            continue
+        variants = list(_under(tuning.failures, tool, generous))
+        for name, row in tuning.failures.items():
+            for index, action in enumerate(row.do or ()):
+                if action is not Action.REFUSE and all(why := [_why(action, name, terms) for terms in variants]):
+                    yield (*key, "failures", name, "do", index), action, str(why[0])
+
+
+def _under(failures: Failures, tool: Tool, generous: bool) -> Iterator[Terms]:
+    """The variants that a table is part of, without the tables that override it."""
+    for terms in tool.variants.values():
+        for index, (_, table) in enumerate(terms.levels):
+            if table is failures:
+                contract, agent = terms.contract, terms.agent
+                if generous:
+                    contract = contract.model_copy(update={"trust_annotations": True})
+                    agent = agent.model_copy(update={"escalation": SOMEBODY})
+                yield Terms(contract, agent, terms.levels[index:])
+
+
+def _why(action: Action, name: str, terms: Terms) -> str | None:
+    (level, table), *inherited = terms.levels
+    reasons: Sequence[Reason] = list(Reason) if name == "default" else [Reason(name)]
+    levels = [(level, {key: row for key, row in table.items() if key in (name, "default")}), *inherited]
+    found = None
+    for reason in reasons:
+        row = fold(reason, levels, terms.contract, terms.agent)
+        if row.origin.key != name:
+            continue
+        why = obstacle(action, reason, row.severity, terms.contract, terms.agent, by_name=name != "default")
+        if why is None:
+            return None
+        found = found or why
+    if name == "default" and action is Action.SERVE:
+        return "only empty, partial and stale bring data to serve: give them rows of their own"
+    return found

@@ -1,0 +1,120 @@
+"""One file, from its values to its model.
+
+A file with mistakes is still read as far as it goes: what is wrong is left out, and remembered as in doubt. The checks
+across keys and files can then run in the same round, and keep quiet where they would only echo a mistake.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
+from copy import deepcopy
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from pydantic import ValidationError
+
+from failsoft.contract import credentials, shape, tls
+from failsoft.contract.document import Document
+from failsoft.contract.explain import Mistake, explain
+from failsoft.contract.models import Agent, Contract, Escalation, Upstream
+from failsoft.contract.problems import Finding, Key, Problem
+
+Written = TypeVar("Written", Contract, Agent)
+Endpoint = TypeVar("Endpoint", Upstream, Escalation)
+
+
+class Reading(Generic[Written]):
+    def __init__(self, file: Path, model: type[Written], env: Mapping[str, str]) -> None:
+        self.document = document = Document(file, model, env)
+        self.problems = list(document.problems)
+        self.absent = [document.problem(key, _not_set(name)) for key, name in document.unset]
+        """Variables and key files that are missing here, and that the place where the sidecar runs may well have."""
+        self.doubts = {part for key, _ in document.unset for part in key[-1:]}
+        self.credentials: list[tuple[Key, str]] = [
+            (key, secret)
+            for key, name, value in document.variables
+            for secret in credentials.named(name, value)
+            if len(secret) >= credentials.SHORTEST and "tls" not in key
+        ]
+        self.written: Written | None = None
+        if document.data is not None and (written := self._validate(model, document.data)):
+            self.credentials += credentials.configured(written)
+            self.written = self._settle(written)
+
+    def report(self, findings: Iterable[Finding], doubts: Iterable[str | int] = ()) -> Iterator[Problem]:
+        unsure = self.doubts.union(doubts)
+        return (self.document.problem(each.key, each.message) for each in findings if unsure.isdisjoint(each.rests_on))
+
+    def _validate(self, model: type[Written], data: dict[str, Any]) -> Written | None:
+        if model is Contract and data.keys().isdisjoint(shape.keys(model, ())):
+            meant_agent = not data.keys().isdisjoint(shape.keys(Agent, ()))
+            mend = "name it _agent.yaml" if meant_agent else "give it `tool` and `upstream`, or move it elsewhere"
+            self.problems.append(self.document.problem((), f"this is not a contract: {mend}"))
+            return None
+        first = True
+        while True:
+            try:
+                return model.model_validate(data)
+            except ValidationError as error:
+                mistakes = explain(model, data, error)
+            if first:
+                self.problems += [self.document.problem(m.key, m.message) for m in mistakes if not self._excused(m)]
+                data, first = deepcopy(data), False
+            self.doubts.update(mistake.meant for mistake in mistakes if mistake.meant)
+            places = [place for mistake in mistakes if (place := _place(data, mistake.key))]
+            if not places:
+                return None
+            for holder, name in places:
+                holder.pop(name, None)
+                self.doubts.add(name)
+
+    def _excused(self, mistake: Mistake) -> bool:
+        """Whether the value is wrong only for want of a variable. Nothing can be checked without the tool's name."""
+        key = mistake.key
+        wanting = any(at[: len(key)] == key for at, _ in self.document.unset)
+        return wanting and not mistake.message.startswith("unknown") and key != ("tool",)
+
+    def _settle(self, written: Written) -> Written:
+        if isinstance(written, Contract):
+            return written.model_copy(update={"upstream": self._upstream(written.upstream, ("upstream",))})
+        upstream = self._upstream(written.defaults.upstream, ("defaults", "upstream"))
+        return written.model_copy(
+            update={
+                "defaults": written.defaults.model_copy(update={"upstream": upstream}),
+                "escalation": written.escalation and self._endpoint(written.escalation, ("escalation",)),
+            }
+        )
+
+    def _upstream(self, upstream: Upstream, key: Key) -> Upstream:
+        if "tls" in upstream.model_fields_set:
+            located = tls.locate(upstream.tls, self.document.file)
+            for name, message, mounted in tls.faults(upstream.tls, located):
+                findings = [Finding((*key, "tls", name), f"{shape.dotted(key)}.tls.{name} {message}", (name,))]
+                (self.absent if mounted else self.problems).extend(self.report(findings))
+            upstream = upstream.model_copy(update={"tls": located})
+        return self._endpoint(upstream, key)
+
+    def _endpoint(self, endpoint: Endpoint, key: Key) -> Endpoint:
+        """Moves a URL's password into a header, so that the URL can be logged and compared."""
+        if not endpoint.url:
+            return endpoint
+        changes: dict[str, Any] = {"url": credentials.bare(endpoint.url)}
+        if header := credentials.basic(endpoint.url):
+            changes["headers"] = {"authorization": header} | endpoint.headers
+            if "authorization" in endpoint.headers:
+                message = "the URL has a user, and `headers` has an Authorization too: keep one of the two"
+                self.problems.append(self.document.problem((*key, "url"), message))
+        return endpoint.model_copy(update=changes)
+
+
+def _not_set(name: str) -> str:
+    default = "" if credentials.is_credential(name) else f", or give a default with ${{{name}:-value}}"
+    return f"{name} is not set: export it where the sidecar runs{default}"
+
+
+def _place(data: dict[str, Any], key: Key) -> tuple[dict[str, Any], str] | None:
+    """What to leave out: the wrong value; or the section that lacks one; or a whole list, so that no index shifts."""
+    place, value = None, data
+    for part in key:
+        if not isinstance(value, dict) or not isinstance(part, str) or part not in value:
+            break
+        place, value = (value, part), value[part]
+    return place

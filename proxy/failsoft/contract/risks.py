@@ -1,0 +1,148 @@
+"""Choices that are allowed, and are more often a slip than a decision. A sane contract gets no warning."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from ipaddress import ip_address
+from urllib.parse import urlsplit
+
+from failsoft.contract import credentials
+from failsoft.contract.conflicts import tunings
+from failsoft.contract.document import STAND_IN
+from failsoft.contract.models import Agent, Behaviour, Contract, Escalation, Upstream
+from failsoft.contract.problems import Finding, Key
+from failsoft.contract.shape import dotted
+from failsoft.contract.terms import Terms, Tool
+from failsoft.contract.values import format_duration
+from failsoft.model import Action, Effect, Reason, Stakes
+
+_WRITES = re.compile(
+    r"(create|delete|remove|update|send|pay|charge|refund|transfer|cancel|submit|write|insert|purchase|book|place)"
+    r"([_.-]|$|(?=[A-Z]))"
+)
+_REPEATABLE = ("delete", "remove", "update", "cancel", "write")
+_READS = re.compile(r"status|history|list|search|lookup|policy|info|details?|quote|rates?|check|preview|catalog", re.I)
+_PRIVATE_NAMES = (".localhost", ".local", ".internal", ".svc", ".test")
+
+
+def in_file(written: Mapping[Key, str], found: Iterable[tuple[Key, str]]) -> Iterator[Finding]:
+    """`written` is each value before its variables were filled in, and `found` the credentials."""
+    for key, secret in found:
+        text = " ".join(text for at, text in written.items() if at[: len(key)] == key)
+        if secret in re.sub(r"\$\{\w+\}", " ", text):
+            if re.fullmatch(r"\$\w+", secret):
+                yield Finding(key, f"{dotted(key)} is sent as written, `$` and all: write a variable as ${{NAME}}")
+            else:
+                yield Finding(key, f"{dotted(key)} has a secret written in the file: use a ${{VARIABLE}} for it")
+
+
+def in_agent(agent: Agent) -> Iterator[Finding]:
+    if agent.escalation:
+        yield from _in_the_clear(agent.escalation, "escalation")
+    elif "escalate" in agent.budget.do and "do" in agent.budget.model_fields_set:
+        yield Finding(("budget", "do"), "`escalate` is passed over, with nobody to hand over to: set `escalation.url`")
+    yield from _crossing(agent.defaults, ("defaults",))
+
+
+def in_contract(written: Contract, tool: Tool, tools: Mapping[str, Tool]) -> Iterator[Finding]:
+    yield from _in_the_clear(tool.contract.upstream, "upstream")
+    yield from _crossing(written, ())
+    yield from _effects(written)
+    yield from _unused(written, tool)
+    said = set()
+    for terms in tool.variants.values():
+        at: Key = ("tools", terms.operation) if terms.operation else ()
+        if terms.intent and (not terms.operation or terms.intent in written.tools[terms.operation].intents):
+            at = (*at, "intents", terms.intent)
+        elif terms.intent:
+            at = ("intents", terms.intent)
+        for finding in _in_terms(terms, tools):
+            if finding.message not in said:  # a variant that only inherits a risk adds nothing
+                said.add(finding.message)
+                yield Finding((*at, *finding.key), finding.message, finding.rests_on)
+    inherits_screening = tool.base.agent.defaults.reply.untrusted and "untrusted" not in written.reply.model_fields_set
+    if tool.contract.format == "raw" and inherits_screening:
+        message = "a raw reply is not screened, whatever _agent.yaml says: accept that with `reply: {untrusted: false}`"
+        yield Finding(("format",), message)
+
+
+def _in_the_clear(endpoint: Upstream | Escalation, section: str) -> Iterator[Finding]:
+    url = urlsplit(endpoint.url or "")
+    carries = any(map(credentials.is_credential, endpoint.headers)) or any(credentials.in_url(endpoint.url or ""))
+    if url.scheme == "http" and carries and _is_remote(url.hostname or ""):
+        yield Finding((section, "url"), f"{section}.url sends credentials unencrypted to another host: use https")
+
+
+def _is_remote(host: str) -> bool:
+    """A name without a dot is this machine, or a service beside it in Compose or Kubernetes."""
+    try:
+        return not ip_address(host).is_loopback
+    except ValueError:
+        return "." in host and STAND_IN not in host and not host.endswith(_PRIVATE_NAMES)
+
+
+def _crossing(written: Behaviour, at: Key) -> Iterator[Finding]:
+    """Ways in which one party's data or credentials could reach another."""
+    for key, tuning in tunings(written, at):
+        if tuning.fallback and tuning.fallback.forward_credentials:
+            message = f"the caller's credentials go to `{tuning.fallback.tool}` too: be sure that it may have them"
+            yield Finding((*key, "fallback", "forward_credentials"), message)
+        for name in tuning.cache.ignore_headers if isinstance(tuning, Behaviour) else ():
+            if credentials.is_credential(name):
+                message = f"with `{name}` ignored, one caller can get another's copy: take it out of ignore_headers"
+                yield Finding((*key, "cache", "ignore_headers"), message)
+
+
+def _effects(written: Contract) -> Iterator[Finding]:
+    named: list[tuple[Key, str, Effect | None]] = [(("effect",), written.tool, written.effect)]
+    named += [(("tools", name, "effect"), name, spec.effect or written.effect) for name, spec in written.tools.items()]
+    for key, name, effect in named:
+        verb = _WRITES.match(name)
+        if not verb or _READS.search(name) or effect in (None, Effect.WRITE):
+            continue
+        if effect is Effect.READ or not (verb[1] in _REPEATABLE or written.idempotency_header):
+            message = f"`{name}` sounds like a write, and `effect: {effect}` lets it be repeated: use `effect: write`"
+            yield Finding(key, message)
+
+
+def _unused(written: Contract, tool: Tool) -> Iterator[Finding]:
+    for key, tuning in tunings(written):
+        operation = key[1] if key[:1] == ("tools",) else None
+        intent = key[-1] if key[-2:-1] == ("intents",) else None
+        under = [each for at, each in tool.variants.items() if operation in (None, at[0]) and intent in (None, at[1])]
+        for action in (Action.CACHE, Action.FALLBACK):
+            stated = action in tuning.model_fields_set and getattr(tuning, action)
+            if stated and not any(action in terms.actions for terms in under):
+                mend = f"add it to a row, as in `failures: {{default: {{do: [retry, {action}]}}}}`"
+                yield Finding((*key, action), f"no row uses `{action}`, so it never happens: {mend}", ("do",))
+
+
+def _in_terms(terms: Terms, tools: Mapping[str, Tool]) -> Iterator[Finding]:
+    contract = terms.contract
+    timeout, deadline = contract.upstream.timeout, contract.deadline
+    if contract.stakes is Stakes.HIGH and contract.max_age is None and Action.CACHE in terms.actions:
+        message = "high stakes are served from cache with no limit on the data's age: set `max_age`"
+        yield Finding(("stakes",), message, ("max_age", "effect"))
+    if contract.max_age is not None and (contract.freshness or 0) > contract.max_age and not _tightens_age(terms):
+        message = f"freshness is above max_age ({format_duration(contract.max_age)}), so it never counts: lower it"
+        yield Finding(("freshness",), message, ("freshness", "max_age"))
+    repeats = contract.retry.attempts > 1 and contract.effect is not Effect.WRITE
+    if timeout >= deadline and repeats and Action.RETRY in terms.row(Reason.TIMEOUT).do:
+        message = (
+            f"one attempt may take {format_duration(timeout)} and the deadline is {format_duration(deadline)}, "
+            "so a timeout is never retried: shorten `upstream.timeout`, or lengthen `deadline`"
+        )
+        yield Finding(("deadline",), message, ("timeout", "deadline", "attempts"))
+    if contract.retry.hedge_after and contract.retry.hedge_after >= timeout:
+        message = "an attempt times out before hedge_after, so no second copy is ever sent: shorten hedge_after"
+        yield Finding(("retry", "hedge_after"), message, ("timeout",))
+    if contract.fallback and (target := tools.get(contract.fallback.tool)):
+        other = target.variants.get((contract.fallback.request.name or terms.operation, None), target.base).contract
+        if other.effect in (Effect.WRITE, Effect.IDEMPOTENT) and not other.read_when:
+            yield Finding(("fallback",), f"the fallback `{other.tool}` writes: name a tool that reads")
+
+
+def _tightens_age(terms: Terms) -> bool:
+    """An intent or an MCP tool that lowers `max_age` below a freshness that it inherits means just that."""
+    contract = terms.contract
+    spec = contract.intents[terms.intent] if terms.intent else contract.tools.get(terms.operation or "")
+    return spec is not None and spec.freshness is None
