@@ -215,6 +215,8 @@ class Verdict:
     retry_after: float | None = None
     cause: Reason | None = None
     """For `circuit_open`, the reason that opened the circuit."""
+    hurried: bool = False
+    """The caller's own deadline cut the attempt short, so it says nothing about the tool."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,0 +1,6 @@
+"""A call's record, put in fields for code and in words for the model."""
+
+from failsoft.envelope.fields import describe, envelope, rejection, render
+from failsoft.envelope.notice import age_in_words, hand_off_notice, notice
+
+__all__ = ["age_in_words", "describe", "envelope", "hand_off_notice", "notice", "rejection", "render"]

@@ -1,0 +1,149 @@
+"""A call on its way through the pipeline, and the three shapes of function that it passes through.
+
+Each policy takes one of these functions and returns another of the same shape. Whatever they must tell each other
+about one call is written on its `Flight`; everything else that they exchange is frozen.
+"""
+
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Literal, Protocol
+
+from failsoft.contract import Terms
+from failsoft.contract.when import View
+from failsoft.model import Call, Effect, Identity, Outcome, Reason, Record, Reply, Step, Verdict
+from failsoft.timing import Clock, Countdown
+
+
+class Upstream(Protocol):
+    """One tool, behind whatever protocol it speaks."""
+
+    async def send(self, flight: "Flight", exchange: "Exchange") -> Reply | Verdict:
+        """Sends the call once, and never again by itself. A failure to get a reply is a `Verdict`."""
+
+    def view(self, call: Call) -> View:
+        """What request selectors see."""
+
+    def identity(self, call: Call, terms: Terms) -> Identity: ...
+
+    def effect(self, call: Call) -> Effect:
+        """What the protocol says of a call, where the contract says nothing."""
+
+    async def close(self) -> None: ...
+
+
+@dataclass(slots=True, eq=False)
+class Flight:
+    call: Call
+    terms: Terms
+    upstream: Upstream
+    view: View
+    effect: Effect
+    clock: Clock
+    deadline: Countdown
+    max_age: float | None
+    started: float
+    began: float
+    """`started`, in ticks."""
+    hurried: bool = False
+    """The deadline is tighter than the contract's."""
+    parent: "Flight | None" = None
+    """The call that this one is a fallback for."""
+
+    attempts: int = 0
+    upstream_status: int | None = None
+    steps: list[Step] = field(default_factory=list)
+    touched: bool = False
+    """A write has taken effect, or may have."""
+    key: str | None = None
+    """The idempotency key on every attempt."""
+    unreached: bool = False
+    """A hand-off failed."""
+
+    place: int = 0
+    """Which call of its turn this is, from 1. Zero outside a turn."""
+    past: Mapping[str, bytes | None] = field(default_factory=dict)
+    """What the turn remembers that bears on this call."""
+    stuck: bool = False
+    """One more `invalid_request` means that the agent should go back, not try another variation."""
+
+    _identity: Identity | None = None
+    _deferred: list[Callable[[], object]] | None = field(default_factory=list)
+
+    @property
+    def identity(self) -> Identity:
+        self._identity = self._identity or self.upstream.identity(self.call, self.terms)
+        return self._identity
+
+    def note(
+        self,
+        kind: Literal["attempt", "held", "wait", "cache", "fallback", "escalate"],
+        since: float,
+        reason: Reason | None = None,
+        upstream_status: int | None = None,
+        *,
+        worked: bool = False,
+    ) -> None:
+        """Adds a step that began at tick `since` and ends now. A fallback's steps join those of the call it serves."""
+        root = self._root()
+        took = self.clock.ticks() - since
+        root.steps.append(Step(kind, self.call.tool, since - root.began, took, reason, upstream_status, worked))
+
+    def defer(self, callback: Callable[[], object]) -> None:
+        """Runs `callback` when the whole call has ended, however it ends."""
+        if (deferred := self._root()._deferred) is None:
+            callback()
+        else:
+            deferred.append(callback)
+
+    def land(self) -> None:
+        deferred, self._deferred = self._deferred, None
+        for callback in deferred or ():
+            callback()
+
+    def record(self, outcome: Outcome | None = None) -> Record:
+        """The call so far or, with its `outcome`, in full."""
+        call = self.call
+        return Record(
+            call.id,
+            call.tool,
+            self.started,
+            self.effect,
+            self.terms.contract.stakes,
+            outcome and outcome.status,
+            call.operation,
+            self.terms.intent,
+            call.turn,
+            call.conversation,
+            self.identity.call if call.turn else None,
+            self.clock.ticks() - self.began,
+            self.attempts,
+            self.upstream_status,
+            outcome and outcome.source,
+            outcome and outcome.substitute,
+            outcome.verdict.as_of if outcome and outcome.source else None,
+            outcome and outcome.failure,
+            outcome and outcome.degraded,
+            tuple(self.steps),
+            self.touched,
+        )
+
+    def _root(self) -> "Flight":
+        return self.parent._root() if self.parent else self
+
+
+@dataclass(slots=True, eq=False)
+class Exchange:
+    """How far one attempt has got. The upstream keeps it true, so that a time-out can be told from a lost write."""
+
+    timer: Countdown
+    headers: dict[str, str]
+    """Added to the request, over any of the same name."""
+    left: bool = False
+    """The request may have reached the tool."""
+    answered: bool = False
+    """The reply has begun."""
+
+
+Send = Callable[[Flight, Exchange], Awaitable[Reply | Verdict]]
+Attempt = Callable[[Flight], Awaitable[Verdict]]
+Resolve = Callable[[Flight], Awaitable[Outcome]]

@@ -1,0 +1,77 @@
+"""Which parts of a request cross the sidecar, and which of them say who is calling.
+
+Any header may be a credential, so the lists here name those known not to be. One that nobody has heard of keeps two
+callers' copies apart, and is withheld from a fallback.
+"""
+
+import re
+from collections.abc import Callable, Iterable
+from functools import lru_cache
+from urllib.parse import unquote_plus
+
+from failsoft.model import Headers
+
+HOP_BY_HOP = frozenset(
+    {
+        *("connection", "keep-alive", "proxy-connection", "te", "trailer", "transfer-encoding", "upgrade"),
+        *("proxy-authenticate", "proxy-authorization", "host", "expect", "http2-settings", "alt-svc"),
+    }
+)
+"""About one connection, not the message (RFC 9110, section 7.6.1)."""
+
+_VALIDATORS = frozenset({"if-none-match", "if-modified-since"})
+_TRACING = frozenset(
+    {
+        *("traceparent", "tracestate", "baggage", "b3", "sentry-trace", "uber-trace-id", "newrelic", "user-agent"),
+        *("request-id", "x-request-id", "x-correlation-id", "x-client-request-id", "x-ms-client-request-id"),
+        *("x-amzn-trace-id", "x-cloud-trace-context", "x-stripe-client-telemetry"),
+    }
+)
+_TRACING_PREFIXES = ("x-b3-", "x-datadog-", "x-stainless-", "amz-sdk-")
+_DELIVERY = frozenset({"accept-encoding", "content-length", "cache-control", "pragma", "date", "idempotency-key"})
+_CONTENT = frozenset({"accept", "accept-language", "content-type", "content-language", "content-encoding", "range"})
+_CREDENTIAL = re.compile(
+    r"auth(?!or($|[^i]))|(?<!page)(?<!page[_-])token(?!s)|secret|passw|cookie|signature|credential|session|jwt"
+    r"|(api|access|app|subscription|client|private)[_-]?(key|id)|^(key|sig)$",
+    re.IGNORECASE,
+)
+
+
+def end_to_end(lines: Iterable[tuple[bytes, bytes]]) -> dict[str, str]:
+    """Header lines as a mapping. Bytes that aren't UTF-8 survive a round trip."""
+    headers: dict[str, str] = {}
+    for raw_name, raw_value in lines:
+        name, value = raw_name.decode("latin-1").lower(), raw_value.decode("utf-8", "surrogateescape")
+        headers[name] = f"{headers[name]}{'; ' if name == 'cookie' else ', '}{value}" if name in headers else value
+    for name in headers.get("connection", "").split(","):
+        headers.pop(name.strip().lower(), None)
+    for name in HOP_BY_HOP.intersection(headers):
+        del headers[name]
+    return headers
+
+
+@lru_cache(1024)
+def volatile(name: str) -> bool:
+    """Whether a request header can change without changing the reply."""
+    return name in _TRACING or name in _VALIDATORS or name in _DELIVERY or name.startswith(_TRACING_PREFIXES)
+
+
+def anonymous(name: str) -> bool:
+    """Whether a request header is known to say nothing about who sent it."""
+    return name in _CONTENT or (volatile(name) and name != "baggage")
+
+
+def without_credentials(headers: Headers) -> dict[str, str]:
+    """What another tool or origin may see. Validators go too: they were issued by the first one."""
+    return {name: value for name, value in headers.items() if anonymous(name) and name not in _VALIDATORS}
+
+
+@lru_cache(1024)
+def credential(name: str) -> bool:
+    """Whether the name of a query parameter or a reply's header suggests a credential."""
+    return _CREDENTIAL.search(name) is not None
+
+
+def filter_query(query: str, keep: Callable[[str], bool]) -> str:
+    """The parameters whose name `keep` accepts, encoded as they were."""
+    return "&".join(part for part in query.split("&") if part and keep(unquote_plus(part.partition("=")[0])))

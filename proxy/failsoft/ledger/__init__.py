@@ -1,0 +1,1 @@
+"""What is remembered of turns and conversations, and what follows from it."""

@@ -1,0 +1,91 @@
+"""Limits on a turn's calls, and on a conversation's turns and cost.
+
+Each check is one atomic step in the store, which counts first and judges after: that is what keeps a limit exact
+under concurrent calls. A refused charge is not given back, so a conversation that has hit its limit stays there.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from failsoft.contract.models import Budget
+from failsoft.flight import Attempt, Flight
+from failsoft.ledger.turns import CONVERSATION_TTL
+from failsoft.model import Reason, Verdict
+from failsoft.store import Store
+
+_UNITS = 10**9
+"""Cost is counted in whole billionths, so that ten tenths make exactly one."""
+
+
+@dataclass(frozen=True, slots=True)
+class Limit:
+    """One that has been reached."""
+
+    name: Literal["calls_per_turn", "turns", "cost"]
+    value: float
+
+    @property
+    def sentence(self) -> str:
+        return {
+            "calls_per_turn": f"This turn has reached its limit of {self.value:.0f} tool calls.",
+            "turns": f"This conversation has reached its limit of {self.value:.0f} turns.",
+            "cost": f"This conversation has reached its cost limit of {self.value:g}.",
+        }[self.name]
+
+    @property
+    def verdict(self) -> Verdict:
+        return Verdict(Reason.BUDGET_EXCEEDED, caveat=self.sentence)
+
+
+class Budgets:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    async def admit(self, flight: Flight, serial: str | None) -> Verdict | None:
+        budget, call = flight.terms.agent.budget, flight.call
+        if budget.calls_per_turn and flight.place > budget.calls_per_turn:
+            return Limit("calls_per_turn", budget.calls_per_turn).verdict
+        if budget.turns and await self._place(call.conversation, serial) > budget.turns:
+            return Limit("turns", budget.turns).verdict
+        if budget.cost and await self._charge(call.conversation, call.turn, 0) >= _units(budget.cost):
+            return Limit("cost", budget.cost).verdict
+        return None
+
+    def metered(self, inner: Attempt) -> Attempt:
+        """Charges each attempt before it is made, and makes none that would pass the limit."""
+
+        async def attempt(flight: Flight) -> Verdict:
+            limit, cost, call = flight.terms.agent.budget.cost, flight.terms.contract.cost, flight.call
+            if limit and cost and await self._charge(call.conversation, call.turn, cost) > _units(limit):
+                flight.note("held", flight.clock.ticks(), Reason.BUDGET_EXCEEDED)
+                return Limit("cost", limit).verdict
+            return await inner(flight)
+
+        return attempt
+
+    async def close(self, budget: Budget, conversation: str, serial: str, cost: float) -> Limit | None:
+        """Counts a turn and its model's cost, once, and names the limit that leaves no room for another."""
+        reached = None
+        if budget.cost:
+            repeated = await self._store.claim(f"charged:{serial}", b"[1,true]", ttl=3600)
+            if await self._charge(conversation, None, 0 if repeated else cost) >= _units(budget.cost):
+                reached = Limit("cost", budget.cost)
+        if budget.turns and await self._place(conversation, serial) >= budget.turns:
+            reached = Limit("turns", budget.turns)
+        return reached
+
+    async def _place(self, conversation: str | None, serial: str | None) -> int:
+        if not conversation or not serial:
+            return 0
+        return await self._store.rank(f"turns:{conversation}", serial, ttl=CONVERSATION_TTL)
+
+    async def _charge(self, conversation: str | None, turn: str | None, cost: float) -> int:
+        """The total with this charge. A turn outside any conversation is one of its own."""
+        if not conversation and not turn:
+            return 0
+        key = f"cost:{conversation}" if conversation else f"turn-cost:{turn}"
+        return await self._store.add(key, _units(cost), ttl=CONVERSATION_TTL)
+
+
+def _units(cost: float) -> int:
+    return round(cost * _UNITS)

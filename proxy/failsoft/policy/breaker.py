@@ -1,0 +1,131 @@
+"""The circuit breaker: a tool that keeps failing is left alone for a while, and its callers don't wait for it.
+
+pybreaker holds the state machine, but must never span an await: it would let every waiting task through a half-open
+circuit, and count cancellation as failure. So a call is admitted here, the tool is awaited outside, and the verdict
+is replayed through pybreaker afterwards, unless the state has changed in between (the epoch).
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+import pybreaker
+
+from failsoft.contract import models
+from failsoft.flight import Attempt, Flight
+from failsoft.model import HELD, IMPERFECT, OUTAGES, REJECTIONS, Reason, Verdict
+from failsoft.timing import Clock, Window
+
+_SIGNS_OF_HEALTH = {None, *IMPERFECT, *REJECTIONS}
+_UNSENT = HELD | {Reason.BUDGET_EXCEEDED}
+
+
+class _Failed(Exception):
+    pass
+
+
+def _fail() -> None:
+    raise _Failed
+
+
+class Breaker(pybreaker.CircuitBreakerListener):
+    def __init__(self, spec: models.Breaker, clock: Clock, opened: Callable[[Reason, float], None]) -> None:
+        """`opened` hears the cause and the cooldown when this process's own calls open a closed circuit."""
+        self.spec, self._clock, self._opened = spec, clock, opened
+        self._circuit = pybreaker.CircuitBreaker(spec.failures, listeners=[self], throw_new_error_on_trip=False)
+        self._calls, self._failures = Window(clock, spec.window), Window(clock, spec.window)
+        self._failing: dict[Flight, tuple[int, Reason]] = {}
+        self._epoch = 0
+        self._probe: Flight | None = None
+        self._next_probe = 0.0
+        self._last_success = 0.0
+        self.state = pybreaker.STATE_CLOSED
+        self.cause: Reason | None = None
+
+    def guard(self, inner: Attempt) -> Attempt:
+        async def attempt(flight: Flight) -> Verdict:
+            probing = self.state != pybreaker.STATE_CLOSED
+            if probing and not self._admit_probe(flight):
+                flight.note("held", self._clock.ticks(), Reason.CIRCUIT_OPEN)
+                return Verdict(Reason.CIRCUIT_OPEN, cause=self.cause, retry_after=self.wait)
+            epoch = self._epoch
+            try:
+                verdict = await inner(flight)
+            finally:
+                if self._probe is flight:
+                    self._probe, self._next_probe = None, 0.0
+            if epoch == self._epoch and not verdict.hurried and verdict.reason not in _UNSENT:
+                self._observe(flight, verdict.reason, probing)
+            return verdict
+
+        return attempt
+
+    @property
+    def wait(self) -> float:
+        """Seconds until a probe may go."""
+        return max(self._next_probe - self._clock.ticks(), 0)
+
+    def hear(self, cause: Reason, at: float, cooldown: float) -> None:
+        """Another replica's circuit opened `at` that time. What this one has seen since counts for more."""
+        left = at + cooldown - self._clock.now()
+        if self.state == pybreaker.STATE_CLOSED and left > 0 and self._last_success < at:
+            self.cause = cause
+            self._circuit.open()
+            self._next_probe = self._clock.ticks() + min(left, self.spec.cooldown)
+
+    def state_change(
+        self,
+        cb: pybreaker.CircuitBreaker,
+        old_state: pybreaker.CircuitBreakerState | None,
+        new_state: pybreaker.CircuitBreakerState,
+    ) -> None:
+        self.state = new_state.name
+        self._epoch += 1
+        self._probe = None
+        self._next_probe = self._clock.ticks() + self.spec.cooldown if self.state == pybreaker.STATE_OPEN else 0.0
+        self._calls.clear()
+        self._failures.clear()
+
+    def _admit_probe(self, flight: Flight) -> bool:
+        """One at a time, on a lease: a probe that waits for a person can't hold the circuit forever."""
+        if self.wait:
+            return False
+        if self.state == pybreaker.STATE_OPEN:
+            self._circuit.half_open()
+        self._probe = flight
+        self._next_probe = self._clock.ticks() + flight.terms.contract.upstream.timeout
+        return True
+
+    def _observe(self, flight: Flight, reason: Reason | None, probing: bool) -> None:
+        if reason not in OUTAGES:
+            self._failing.pop(flight, None)
+            if reason in _SIGNS_OF_HEALTH:
+                self._succeed()
+        elif probing:
+            self._count_failure(reason)
+        else:  # a retry may yet mend it, and a call counts once: when it ends
+            self._failing[flight] = self._epoch, reason
+            flight.defer(lambda: self._settle(flight))
+
+    def _settle(self, flight: Flight) -> None:
+        epoch, reason = self._failing.pop(flight, (None, None))
+        if reason and epoch == self._epoch:
+            self._count_failure(reason)
+            if self.state == pybreaker.STATE_OPEN:
+                self._opened(reason, self.spec.cooldown)
+
+    def _succeed(self) -> None:
+        self._last_success = self._clock.now()
+        if self.spec.failure_rate:
+            self._calls.add()
+        if self._circuit.fail_counter or self.state != pybreaker.STATE_CLOSED:
+            self._circuit.call(lambda: None)
+
+    def _count_failure(self, reason: Reason) -> None:
+        self.cause = reason
+        self._calls.add()
+        self._failures.add()
+        with suppress(_Failed):
+            self._circuit.call(_fail)
+        rate, calls = self.spec.failure_rate, self._calls.total
+        if rate and calls >= self.spec.min_calls and self._failures.total >= rate * calls:
+            self._circuit.open()

@@ -1,0 +1,110 @@
+"""The last good reply to each read, kept to stand in when the tool fails. A healthy call always goes live.
+
+What is gone stays gone. A copy is stamped with the time its call began, and a 404, a write or a lost credential
+leaves a mark that hides every copy stamped before it, so a slow old reply can't bring one back. The reply itself is
+kept, and classified again when it is served: a copy obeys the contract of today.
+"""
+
+from dataclasses import dataclass
+
+from failsoft.contract import Row
+from failsoft.flight import Attempt, Flight, Resolve
+from failsoft.headers import credential
+from failsoft.model import Action, Effect, Outcome, Reason, Reply, Source, Status, Verdict
+from failsoft.policy.attempt import judge, too_old
+from failsoft.policy.outcomes import substitute
+from failsoft.store import Codec, Store
+
+
+@dataclass(frozen=True, slots=True)
+class _Head:
+    """The first line of a stored copy. The body and the native message follow it as they came."""
+
+    status: int
+    headers: dict[str, str]
+    received: float
+    body_length: int
+
+
+_HEAD = Codec(_Head)
+_SERVABLE = (None, Reason.EMPTY, Reason.STALE)
+_SLOWEST_REPLY = 600.0
+"""A mark outlives the copies by this much, to catch one that was still on its way."""
+
+
+class Copies:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self.longest_keep = 0.0
+        """Of any contract: two of them may share a URL, so that one's write voids the other's copy."""
+
+    def keeping(self, inner: Resolve) -> Resolve:
+        async def resolve(flight: Flight) -> Outcome:
+            outcome = await inner(flight)
+            reply = outcome.verdict.reply
+            if outcome.status is Status.OK and outcome.verdict.data and reply and _storable(flight, reply):
+                keep = flight.terms.contract.cache.keep
+                self._store.put(flight.identity.call, pack(reply), stamp=flight.started, ttl=keep)
+            return outcome
+
+        return resolve
+
+    def voiding(self, inner: Attempt) -> Attempt:
+        async def attempt(flight: Flight) -> Verdict:
+            try:
+                verdict = await inner(flight)
+            finally:
+                if flight.touched:
+                    self._void(flight, flight.identity.location)
+            if verdict.reason is Reason.NOT_FOUND:
+                self._void(flight, flight.identity.question)
+            elif verdict.reason is Reason.AUTH:  # a 403 denies this one thing; anything else denies the caller
+                forbidden = verdict.reply and verdict.reply.status == 403
+                self._void(flight, flight.identity.call if forbidden else flight.identity.caller)
+            return verdict
+
+        return attempt
+
+    def _void(self, flight: Flight, scope: str) -> None:
+        if self.longest_keep:
+            self._store.void(scope, stamp=flight.clock.now(), ttl=self.longest_keep + _SLOWEST_REPLY)
+
+    async def serve(self, flight: Flight, failed: Verdict, row: Row) -> Outcome | None:
+        if flight.effect is not Effect.READ:
+            return None
+        since = flight.clock.ticks()
+        copy = await self._find(flight)
+        flight.note("cache", since, worked=copy is not None)
+        return copy and substitute(flight, failed, row, Action.CACHE, Outcome(Status.OK, copy, Source.CACHE))
+
+    async def _find(self, flight: Flight) -> Verdict | None:
+        same = flight.identity
+        stored = await self._store.get(same.call, (same.call, same.question, same.location, same.caller))
+        reply = unpack(stored) if stored else None
+        now = flight.clock.now()
+        if reply is None or now - reply.received > flight.terms.contract.cache.keep:
+            return None
+        copy = judge(flight, reply)
+        usable = copy.reason in _SERVABLE and copy.data and copy.as_of is not None
+        return copy if usable and not too_old(flight, now - (copy.as_of or 0)) else None
+
+
+def _storable(flight: Flight, reply: Reply) -> bool:
+    if flight.effect is not Effect.READ or reply.status == 206 or reply.status >= 300 or reply.interim:
+        return False
+    directives = reply.headers.get("cache-control", "") + flight.call.headers.get("cache-control", "")
+    return flight.terms.contract.cache.ignore_no_store or "no-store" not in directives.lower()
+
+
+def pack(reply: Reply) -> bytes:
+    headers = {name: value for name, value in reply.headers.items() if value.isprintable() and not credential(name)}
+    head = _HEAD.encode(_Head(reply.status, headers, reply.received, len(reply.body)))
+    return b"".join((head, b"\n", reply.body, reply.native))
+
+
+def unpack(stored: bytes) -> Reply | None:
+    start = stored.find(b"\n") + 1
+    if (head := _HEAD.decode(stored[:start])) is None:
+        return None
+    end = start + head.body_length
+    return Reply(head.status, head.headers, stored[start:end], head.received, native=stored[end:])

@@ -1,0 +1,148 @@
+"""Handing over to a person: once for each conversation and cause, and never claimed unless the webhook took it."""
+
+import asyncio
+import base64
+import hashlib
+import hmac
+import html
+import logging
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from failsoft.contract import Row
+from failsoft.contract.models import Escalation
+from failsoft.envelope import describe
+from failsoft.flight import Flight
+from failsoft.model import Action, Headers, Outcome, Reason, Record, Verdict, iso, moment, trouble
+from failsoft.policy.attempt import margin
+from failsoft.policy.outcomes import refuse
+from failsoft.store import Store
+from failsoft.timing import Clock
+
+log = logging.getLogger(__name__)
+
+Post = Callable[[str, Headers, bytes], Awaitable[int | None]]
+"""Sends a webhook, and gives its status if it got one."""
+History = Callable[[str | None, str | None], Awaitable[Sequence[Record]]]
+"""The calls of a conversation, else of a turn."""
+
+_SENDING, _TAKEN = b"[1,false]", b"[1,true]"
+_REMEMBERED = 24 * 3600.0
+_LINES = 10
+
+
+@dataclass(frozen=True, slots=True)
+class HandOff:
+    conversation: str | None
+    turn: str | None
+    reason: Reason
+    cause: str
+    """Tells this trouble from others in the same conversation."""
+    headline: str
+    facts: Mapping[str, Any] = field(default_factory=dict)
+
+
+class HandOffs:
+    def __init__(self, store: Store, clock: Clock, post: Post, history: History) -> None:
+        self._store, self._clock, self._post, self._history = store, clock, post, history
+        self.delivered = self.failed = 0
+
+    async def escalate(self, flight: Flight, failed: Verdict, row: Row) -> Outcome | None:
+        target = flight.terms.agent.escalation
+        if target is None or flight.parent:  # whether a person is needed is for the first tool's row to say
+            return None
+        since = flight.clock.ticks()
+        outcome = refuse(flight, failed, row, Action.ESCALATE)
+        taken = await self.send(target, _about(flight, outcome), flight.deadline.left - margin(flight) / 2)
+        flight.note("escalate", since, worked=taken)
+        flight.unreached = not taken
+        return outcome if taken else None
+
+    async def send(self, target: Escalation, hand_off: HandOff, patience: float) -> bool:
+        """Whether a person has this hand-off, from now or from before. After a failure, the next caller tries again."""
+        scope = ("conversation", hand_off.conversation) if hand_off.conversation else ("turn", hand_off.turn)
+        name = hashlib.sha256(repr((scope, hand_off.cause)).encode()).hexdigest()[:32]
+        key = f"hand-off:{name}"
+        try:
+            async with asyncio.timeout(min(patience, target.timeout)):
+                while held := await self._store.claim(key, _SENDING, ttl=target.timeout + 1):
+                    if held == _TAKEN:
+                        return True
+                    await asyncio.sleep(0.05)
+                return await self._deliver(target, hand_off, key, f"msg_{name}")
+        except TimeoutError:
+            return False
+
+    async def _deliver(self, target: Escalation, hand_off: HandOff, key: str, message_id: str) -> bool:
+        status = None
+        try:
+            now = self._clock.now()
+            body = _payload(hand_off, await self._history(hand_off.conversation, hand_off.turn), now)
+            status = await self._post(target.url, _headers(target, message_id, now, body), body)
+        finally:
+            taken = status is not None and 200 <= status < 300
+            self._store.assign(key, _TAKEN if taken else None, ttl=_REMEMBERED)
+            self.delivered += taken
+            self.failed += not taken
+            if not taken:
+                log.warning("a hand-off was not taken: the webhook answered %s", status or "nothing")
+        return taken
+
+
+def _about(flight: Flight, outcome: Outcome) -> HandOff:
+    call, failure = flight.call, outcome.failure
+    assert failure
+    headline = f"{call.tool} {trouble(failure.reason)}."
+    cause = f"{call.tool}:{failure.cause or failure.reason}"
+    if failure.write_unknown:  # each doubtful write is a job of its own
+        headline, cause = f"{headline} A write may or may not have taken effect.", flight.identity.call
+    elif failure.reason is Reason.BUDGET_EXCEEDED:
+        headline, cause = failure.caveat or headline, failure.reason
+    if not call.conversation and not call.turn:
+        cause = call.id
+    facts = {
+        "tool": call.tool,
+        "owner": flight.terms.contract.owner,
+        "call": describe(flight.record(outcome)),
+        "request": {"method": call.method, "path": call.path, "idempotency_key": flight.key},
+    }
+    return HandOff(call.conversation, call.turn, failure.reason, cause, headline, facts)
+
+
+def _payload(hand_off: HandOff, calls: Sequence[Record], now: float) -> bytes:
+    ids = {"conversation": hand_off.conversation, "turn": hand_off.turn}
+    ended = [call for call in calls if call.status]
+    lines = [
+        f"An agent needs a person: {hand_off.headline}",
+        *(f"{kind.capitalize()}: `{name.replace('`', '')}`" for kind, name in ids.items() if name),
+        *([f"The last {min(len(ended), _LINES)} of {len(ended)} calls on record:"] if ended else []),
+        *(
+            f"{iso(moment(call.started))} {call.tool}: {call.status}{f' ({call.failure.reason})' if call.failure else ''}"
+            for call in ended[-_LINES:]
+        ),
+    ]
+    return msgspec.json.encode(
+        {
+            "type": "failsoft.hand_off",
+            "timestamp": iso(moment(now)),
+            "text": html.escape("\n".join(lines), quote=False),  # in chat, <...> in an id would be a link or a mention
+            "reason": hand_off.reason,
+            **ids,
+            **hand_off.facts,
+            "calls": [describe(call) for call in ended],
+        }
+    )
+
+
+def _headers(target: Escalation, message_id: str, now: float, body: bytes) -> Headers:
+    """As in Standard Webhooks. The id is the same on every try, so a receiver can tell a repeat."""
+    headers = {"content-type": "application/json", "webhook-id": message_id, "webhook-timestamp": str(int(now))}
+    if target.secret:
+        encoded = target.secret.strip().removeprefix("whsec_")
+        key = base64.b64decode(f"{encoded}==") if target.secret.startswith("whsec_") else encoded.encode()
+        signature = hmac.digest(key, f"{message_id}.{int(now)}.".encode() + body, "sha256")
+        headers["webhook-signature"] = f"v1,{base64.b64encode(signature).decode()}"
+    return {**headers, **target.headers}

@@ -1,0 +1,97 @@
+"""Another tool answers a read, under its own contract but inside this call's deadline and age limit."""
+
+import re
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
+from urllib.parse import quote, urlencode
+
+import msgspec
+
+from failsoft.contract import Row
+from failsoft.contract.models import Fallback
+from failsoft.contract.when import RequestSelector, View
+from failsoft.flight import Flight
+from failsoft.headers import credential, filter_query, without_credentials
+from failsoft.model import Action, Call, Effect, Outcome, Source, Verdict
+from failsoft.policy.outcomes import substitute
+from failsoft.policy.recover import Remedy
+
+_HOLE = re.compile(r"\{([^{}]+)\}")
+_selector = lru_cache(1024)(RequestSelector)
+
+
+def fall_back(reenter: Callable[[Call, Flight], Awaitable[Outcome | None]]) -> Remedy:
+    async def remedy(flight: Flight, failed: Verdict, row: Row) -> Outcome | None:
+        spec = flight.terms.contract.fallback
+        if spec is None or flight.effect is not Effect.READ:
+            return None
+        since = flight.clock.ticks()
+        call = _rebuild(flight, spec)
+        given = await reenter(call, flight) if call else None
+        if given is None or given.verdict.data is None or given.source is None:
+            flight.note("fallback", since)
+            return None
+        flight.note("fallback", since, worked=True)
+        given = replace(given, source=Source.FALLBACK, substitute=given.substitute or spec.tool)
+        return substitute(flight, failed, row, Action.FALLBACK, given)
+
+    return remedy
+
+
+def _rebuild(flight: Flight, spec: Fallback) -> Call | None:
+    """The call for the other tool, or `None` if this one lacks a value that its path needs."""
+    call, request, view = flight.call, spec.request, flight.view
+    headers, query, body = dict(call.headers), call.query, call.body
+    if not spec.forward_credentials:
+        headers, query = without_credentials(headers), filter_query(query, lambda name: not credential(name))
+    if request.query is not None:
+        values = {name: value for name, select in request.query.items() if (value := select(view)) is not None}
+        query = urlencode([(name, _text(item)) for name, value in values.items() for item in _each(value)])
+    if request.body is not None:
+        fields = request.body
+        picked = {name: select(view) for name, select in fields.items()} if isinstance(fields, dict) else fields(view)
+        body, headers["content-type"] = msgspec.json.encode(picked), "application/json"
+        headers.pop("content-encoding", None)
+    elif request.method in ("GET", "HEAD"):
+        body = b""
+    path = call.path if request.path is None else _fill(request.path, view)
+    if path is None:
+        return None
+    return replace(
+        call,
+        tool=spec.tool,
+        method=request.method or call.method,
+        path=path,
+        query=query,
+        headers=headers,
+        body=body,
+        operation=request.name or call.operation,
+        intent=flight.terms.intent or call.intent,
+        max_age=flight.max_age,
+        deadline=None,
+        channel=None,
+    )
+
+
+def _fill(template: str, view: View) -> str | None:
+    """Each value stays inside its one segment, so that a caller's text can't choose another resource."""
+    parts = _HOLE.split(template)
+    for index, part in enumerate(parts):
+        if index % 2 == 0:
+            parts[index] = quote(part, safe="/%:@!$&'()*+,;=")
+        elif (value := _selector(part.strip())(view)) in (None, "", ".", ".."):
+            return None
+        else:
+            parts[index] = quote(_text(value), safe="/" if part.strip() == "path" else "")
+    path = "".join(parts).lstrip("/")
+    return f"/{path}" if path else ""
+
+
+def _each(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def _text(value: Any) -> str:
+    return value if isinstance(value, str) else msgspec.json.encode(value).decode()

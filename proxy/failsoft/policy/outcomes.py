@@ -1,0 +1,115 @@
+"""How a failure is accounted for: its status, what the user must be told, and what the agent can still do."""
+
+from collections.abc import Mapping
+
+from failsoft.contract import Row
+from failsoft.flight import Flight
+from failsoft.model import (
+    HELD,
+    TRANSIENT,
+    Action,
+    Degraded,
+    Failure,
+    Next,
+    Outcome,
+    Reason,
+    Severity,
+    Source,
+    Status,
+    Verdict,
+    moment,
+)
+
+_CHECK_THE_WRITE = "Check whether it went through before you repeat it."
+
+_NEXT: Mapping[Reason, Next] = {
+    **dict.fromkeys(TRANSIENT | HELD | {Reason.BLANK, Reason.STALE}, Next.RETRY_LATER),
+    **dict.fromkeys((Reason.NOT_FOUND, Reason.INVALID_REQUEST, Reason.OVERSIZED), Next.REVISE_CALL),
+    **dict.fromkeys((Reason.AUTH, Reason.QUOTA_EXHAUSTED), Next.STOP),
+    Reason.LOOP: Next.BACKTRACK,
+}
+_SUGGESTIONS: Mapping[Reason | Next, str] = {
+    Reason.NOT_FOUND: "Check the identifier, or look it up first.",
+    Reason.OVERSIZED: "Ask for less: a filter, a smaller page or fewer fields.",
+    Next.CONTINUE: "Go on without this result, and say what is missing.",
+    Next.RETRY_LATER: "Answer with what you have, and offer to try later.",
+    Next.REVISE_CALL: "Correct the arguments. The same call would fail the same way.",
+    Next.BACKTRACK: "Go back to the last step that worked, and take another approach.",
+    Next.VERIFY: "Find out with a read whether it took effect, or ask the user to check.",
+    Next.STOP: "Stop this task, and tell the user why.",
+    Next.HAND_OFF: "Stop this task, and leave it to the person who was notified.",
+}
+
+
+def substitute(flight: Flight, failed: Verdict, row: Row, action: Action, given: Outcome) -> Outcome:
+    """`given` has data to offer in spite of the failure."""
+    assert failed.reason
+    assert row.severity
+    failure = Failure(
+        failed.reason,
+        row.severity,
+        action,
+        row.next or Next.CONTINUE,
+        failed.detail,
+        given.verdict.caveat,
+        row.suggestion,
+        failed.retry_after,
+        failed.cause,
+    )
+    own = _degraded(flight, failed.reason, row.user_action, given.verdict.as_of)
+    degraded = Degraded.merge([own, given.degraded])
+    return Outcome(Status.DEGRADED, given.verdict, given.source, failure, degraded, given.substitute)
+
+
+async def serve(flight: Flight, failed: Verdict, row: Row) -> Outcome | None:
+    """The imperfect data itself. Where finding nothing is `recoverable`, it is simply the answer."""
+    if failed.data is None:
+        return None
+    live = Outcome(Status.OK, failed, Source.LIVE)
+    return live if row.severity is Severity.RECOVERABLE else substitute(flight, failed, row, Action.SERVE, live)
+
+
+def refuse(flight: Flight, failed: Verdict, row: Row, action: Action = Action.REFUSE) -> Outcome:
+    """No data. Doubt about a write outranks all else, and silences any advice that might lead to a second one."""
+    assert failed.reason
+    doubt = flight.touched
+    rejected = row.severity is None and not doubt
+    step = Next.VERIFY if doubt else _next(flight, failed.reason, row, action)
+    about_reason = _SUGGESTIONS.get(failed.reason) if step is Next.REVISE_CALL else None
+    failure = Failure(
+        failed.reason,
+        row.severity or (Severity.RECOVERABLE if rejected else Severity.DISCLOSE),
+        action,
+        step,
+        failed.detail,
+        failed.caveat,
+        (None if doubt else row.suggestion) or about_reason or _SUGGESTIONS[step],
+        None if doubt else failed.retry_after,
+        failed.cause,
+        doubt,
+        flight.unreached,
+    )
+    if rejected:
+        return Outcome(Status.REJECTED, failed, failure=failure)
+    status = Status.ESCALATED if action is Action.ESCALATE else Status.REFUSED
+    advice = _advice_on_doubt(flight, row) if doubt else row.user_action
+    return Outcome(status, failed, failure=failure, degraded=_degraded(flight, failed.reason, advice))
+
+
+def _next(flight: Flight, reason: Reason, row: Row, action: Action) -> Next:
+    if action is Action.ESCALATE:
+        return Next.HAND_OFF
+    if flight.stuck and reason is Reason.INVALID_REQUEST:
+        return Next.BACKTRACK
+    return row.next or (Next.STOP if row.severity is Severity.FATAL else _NEXT.get(reason, Next.CONTINUE))
+
+
+def _advice_on_doubt(flight: Flight, row: Row) -> str:
+    """Advice written for all of an agent's tools ("Try again later.") did not have this write in mind."""
+    general = {spec.user_action for spec in flight.terms.agent.defaults.failures.values()}
+    return row.user_action if row.user_action and row.user_action not in general else _CHECK_THE_WRITE
+
+
+def _degraded(flight: Flight, reason: Reason, advice: str | None, as_of: float | None = None) -> Degraded:
+    tool = flight.call.tool
+    return Degraded((tool,), {tool: reason}, None if as_of is None else moment(as_of), advice)

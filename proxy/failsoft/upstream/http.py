@@ -1,0 +1,139 @@
+"""A tool that speaks plain HTTP. The request goes out byte for byte, and redirects are followed only where it is safe."""
+
+from dataclasses import dataclass, replace
+
+import aiohttp
+from yarl import URL
+
+from failsoft.classify import request_view
+from failsoft.contract import Contract, Terms
+from failsoft.contract.when import View
+from failsoft.flight import Exchange, Flight
+from failsoft.headers import credential, filter_query, without_credentials
+from failsoft.model import Call, Effect, Identity, Reply, Verdict
+from failsoft.upstream import wire
+from failsoft.upstream.identity import identify
+
+_READS = frozenset({"GET", "HEAD", "OPTIONS"})
+_REDIRECTS = frozenset({301, 302, 303, 307, 308})
+_MOST_REDIRECTS = 5
+
+
+@dataclass(frozen=True, slots=True)
+class _Request:
+    method: str
+    url: URL
+    headers: dict[str, str]
+    body: bytes
+
+
+class HttpUpstream:
+    def __init__(self, contract: Contract, pool: wire.Wire) -> None:
+        spec = contract.upstream
+        self._wire, self._headers, self._tls = pool, spec.headers, wire.tls_context(spec.tls)
+        self._base = URL(spec.url or "")
+        self._address = str(self._base.with_query(None))
+        self._query, self._own_parameters = self._base.raw_query_string, set(self._base.query)
+        self._follow_to = {_origin(URL(url)) for url in spec.follow_to}
+
+    def view(self, call: Call) -> View:
+        return request_view(call)
+
+    def effect(self, call: Call) -> Effect:
+        return Effect.READ if call.method in _READS else Effect.WRITE
+
+    def identity(self, call: Call, terms: Terms) -> Identity:
+        query = self._full_query(call)
+        return identify(
+            terms,
+            location=self._location(call),
+            method=call.method,
+            query=query,
+            body=call.body,
+            headers={**call.headers, **self._headers},
+            credentials=query and filter_query(query, credential),
+        )
+
+    async def send(self, flight: Flight, exchange: Exchange) -> Reply | Verdict:
+        request, redirects = self._request(flight.call, exchange), list[int]()
+        try:
+            while True:
+                response = await self._wire.request(
+                    request.method,
+                    request.url,
+                    request.headers,
+                    request.body,
+                    tls=self._tls if not redirects or _origin(request.url) == _origin(self._base) else None,
+                    exchange=exchange,
+                )
+                onward = self._redirected(request, response) if len(redirects) < _MOST_REDIRECTS else None
+                if onward is None:
+                    exchange.answered = True
+                    return await self._reply(flight, response, tuple(redirects))
+                response.release()
+                redirects.append(response.status)
+                request = onward
+        except wire.ERRORS as error:
+            return wire.failure(error, exchange)
+
+    async def close(self) -> None:
+        """The connections belong to the process."""
+
+    def _location(self, call: Call) -> str:
+        return self._address.rstrip("/") + call.path if call.path else self._address
+
+    def _full_query(self, call: Call) -> str:
+        """The contract's own parameters can't be overridden, or doubled by a link that echoes them."""
+        if not self._query:
+            return call.query
+        rest = filter_query(call.query, lambda name: name not in self._own_parameters)
+        return f"{self._query}&{rest}" if rest else self._query
+
+    def _request(self, call: Call, exchange: Exchange) -> _Request:
+        headers = {**call.headers, **self._headers, **exchange.headers}
+        headers.pop("content-length", None)
+        # The sidecar must read the reply, so it asks only for what it can undo. A range of a gzip stream can't be.
+        if "gzip" in headers.pop("accept-encoding", "") and "range" not in headers:
+            headers["accept-encoding"] = "gzip"
+        location, query = self._location(call), self._full_query(call)
+        return _Request(call.method, URL(f"{location}?{query}" if query else location, encoded=True), headers, call.body)
+
+    def _redirected(self, request: _Request, response: aiohttp.ClientResponse) -> _Request | None:
+        """The next request (RFC 9110, section 15.4), if this reply is a redirect that may be followed."""
+        if response.status not in _REDIRECTS or "location" not in response.headers:
+            return None
+        try:
+            target = request.url.join(URL(response.headers["location"])).with_fragment(None).with_user(None)
+            origin = _origin(target)
+        except ValueError:
+            return None
+        if origin != _origin(self._base) and origin not in self._follow_to:
+            return None
+        request = replace(request, url=target, headers=self._onward_headers(request, origin))
+        if response.status in (307, 308) or request.method in _READS:
+            return request
+        # Turning a write into a GET is right after "see other". After "moved" it would report a write never made.
+        if response.status == 303 or (response.status == 302 and request.method == "POST"):
+            headers = {name: value for name, value in request.headers.items() if not name.startswith("content-")}
+            return _Request("GET", target, headers, b"")
+        return None
+
+    def _onward_headers(self, request: _Request, origin: tuple[str, str | None, int | None]) -> dict[str, str]:
+        return request.headers if origin == _origin(request.url) else without_credentials(request.headers)
+
+    async def _reply(self, flight: Flight, response: aiohttp.ClientResponse, redirects: tuple[int, ...]) -> Reply:
+        contract, status = flight.terms.contract, response.status
+        headers, cookies = wire.reply_headers(response)
+        if contract.format == "raw" and status == 200 and response.content_type == "text/event-stream":
+            flight.defer(response.close)
+            stream = wire.relay(response, contract.upstream.idle_timeout)
+            return Reply(status, headers, b"", flight.clock.now(), cookies, redirects, stream=stream)
+        try:
+            body = await wire.read(response, headers, contract.limits.reply)
+        finally:
+            response.close()  # a connection whose reply was read to the end is already back in the pool
+        return Reply(status, headers, body, flight.clock.now(), cookies, redirects)
+
+
+def _origin(url: URL) -> tuple[str, str | None, int | None]:
+    return url.scheme, url.host, url.port
