@@ -62,6 +62,8 @@ class Route:
     breaker: Breaker
     bulkhead: Bulkhead
     retries: RetryBudget
+    flights: set[Flight] = field(default_factory=set)
+    """The calls under way."""
     resolve: Resolve = field(init=False)
 
 
@@ -162,7 +164,10 @@ class Pipeline:
         hurried = deadline.shortened or seconds < contract.deadline
         route.retries.deposit()
         now, ticks = clock.now(), clock.ticks()
-        return Flight(call, terms, upstream, view, effect, clock, deadline, max_age, now, ticks, hurried, parent)
+        flight = Flight(call, terms, upstream, view, effect, clock, deadline, max_age, now, ticks, hurried, parent)
+        route.flights.add(flight)
+        flight.defer(partial(route.flights.remove, flight))
+        return flight
 
     async def close(self, turn: str, report: Report, conversation: str | None = None, cost: float = 0) -> Closing:
         """Ends a turn. A conversation that has used up its budget is handed off now, whether or not it calls tools."""

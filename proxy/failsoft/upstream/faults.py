@@ -70,7 +70,7 @@ class Fault:
         meant = self.tool == call.tool and self.turn in (None, call.turn) and self.operation in (None, call.operation)
         if not meant or self.hits == self.times:
             return False
-        if self.skip > 0 or (self.skip == 0 and flight.attempts > 1 and not self.hits):
+        if self.skip:
             self.skip -= flight.attempts == 1
             return False
         self.hits += 1

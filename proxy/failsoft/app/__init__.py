@@ -1,0 +1,128 @@
+"""A whole sidecar, wired together."""
+
+import asyncio
+import logging
+import os
+import signal
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from functools import partial
+
+from failsoft.app.listener import listening
+from failsoft.app.reload import Reloader
+from failsoft.app.settings import Address, Settings, SettingsError
+from failsoft.pipeline import Pipeline
+from failsoft.server import Guard, Services, is_loopback, main_app, ops_app
+from failsoft.store import Store, open_store
+from failsoft.telemetry.logs import Log
+from failsoft.telemetry.metrics import Metrics
+from failsoft.telemetry.traces import tracing
+from failsoft.upstream import Wire, connect
+from failsoft.upstream.faults import Faults
+
+__all__ = ["Address", "Settings", "SettingsError", "Sidecar", "listening", "running", "serve", "told_to_stop"]
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Sidecar:
+    url: str
+    ops_url: str | None
+    services: Services
+    reloader: Reloader
+
+
+@asynccontextmanager
+async def running(settings: Settings, env: Mapping[str, str] = os.environ) -> AsyncIterator[Sidecar]:
+    """A sidecar on this event loop, which drains at the end. Raises `SettingsError` or `ContractError`."""
+    guard, store = _guard(settings), _store(settings)
+    async with AsyncExitStack() as stack:  # unwinds from the bottom: the calls end first, then what they needed
+        wire = Wire()
+        stack.push_async_callback(wire.close)
+        pipeline = Pipeline(
+            connect=partial(connect, wire=wire),
+            store=store,
+            post=wire.post,
+            turn_timeout=settings.turn_timeout,
+            faults=Faults() if settings.allow_faults else None,
+            tracer=stack.enter_context(tracing()),
+        )
+        services = Services(pipeline, Metrics(pipeline), guard)
+        pipeline.observers.append(services.metrics)
+        reloader = Reloader(settings.path, env, services)
+        stack.push_async_callback(reloader.close)
+        await stack.enter_async_context(store.running())
+        await stack.enter_async_context(_repeating(reloader.watch))
+        await stack.enter_async_context(_repeating(pipeline.tend))
+        ops = settings.ops_listen and await stack.enter_async_context(listening(ops_app(services), settings.ops_listen))
+        main = listening(main_app(services), settings.listen, drain=settings.drain_timeout)
+        address = await stack.enter_async_context(main)
+        stack.callback(services.draining.set)
+        yield Sidecar(address.url, ops.url if ops else None, services, reloader)
+
+
+async def serve(settings: Settings) -> None:
+    """Runs until SIGTERM or SIGINT, logging to standard output. SIGHUP reloads."""
+    lines = Log(1)
+    with lines.writing():
+        stop = told_to_stop()
+        async with running(settings) as sidecar:
+            pipeline = sidecar.services.pipeline
+            pipeline.observers.append(lines)
+            asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, sidecar.reloader.ask)
+            log.info("serving %d tools at %s", len(pipeline.routes), sidecar.url)
+            await stop.wait()
+            log.info("draining")
+
+
+def told_to_stop() -> asyncio.Event:
+    """Set by SIGTERM or SIGINT. A second one of the same kind ends the process at once."""
+    stop, loop = asyncio.Event(), asyncio.get_running_loop()
+
+    def heard(number: signal.Signals) -> None:
+        stop.set()
+        loop.remove_signal_handler(number)
+        signal.signal(number, signal.SIG_DFL)
+
+    for number in (signal.SIGTERM, signal.SIGINT):
+        loop.add_signal_handler(number, heard, number)
+    return stop
+
+
+def _guard(settings: Settings) -> Guard:
+    loopback = is_loopback(settings.listen.host)
+    if not (loopback or settings.token or settings.no_auth):
+        raise SettingsError(
+            f"anyone who can reach {settings.listen} could use your tools' credentials: "
+            "set FAILSOFT_TOKEN, or pass --no-auth if the network keeps them out"
+        )
+    return Guard(settings.token, loopback)
+
+
+def _store(settings: Settings) -> Store:
+    try:
+        return open_store(settings.store, namespace=settings.namespace, bounds=settings.bounds)
+    except ValueError as error:
+        raise SettingsError(f"--store: {error}") from None
+
+
+@asynccontextmanager
+async def _repeating(job: Callable[[], Awaitable[None]]) -> AsyncIterator[None]:
+    """Runs `job` in the background, and again half a second after each time that it ends or fails."""
+
+    async def repeat() -> None:
+        while True:
+            try:
+                await job()
+            except Exception:
+                log.exception("a background job failed")
+            await asyncio.sleep(0.5)
+
+    task = asyncio.create_task(repeat())
+    try:
+        yield
+    finally:
+        task.cancel()
+        await asyncio.wait([task])

@@ -1,0 +1,75 @@
+"""Keeps the contracts in force the same as the files. A bad edit changes nothing, and says so.
+
+It polls: that works alike for editors, bind mounts and the symlink swap of a Kubernetes ConfigMap, where file events
+do not. The pause grows with the time that a look takes, so a large folder costs no more CPU than a small one.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from failsoft.contract import ContractError, fingerprint, load
+from failsoft.pipeline import Route
+from failsoft.server import Services
+
+log = logging.getLogger(__name__)
+
+_PAUSE = 0.5
+_SETTLE = 0.1
+
+
+class Reloader:
+    def __init__(self, path: Path, env: Mapping[str, str], services: Services) -> None:
+        """Loads the contracts, or raises `ContractError`."""
+        self._path, self._env, self._services = path, env, services
+        self._loaded = fingerprint(path)
+        self._asked = asyncio.Event()
+        self._retired: list[Route] = []
+        services.pipeline.load(load(path, env))
+
+    def ask(self) -> None:
+        """Reloads even if no contract has changed, as after certificates were renewed."""
+        self._asked.set()
+
+    async def watch(self) -> None:
+        pause = _PAUSE
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(pause):
+                    await self._asked.wait()
+            await self._close_retired()
+            seen, cost = await asyncio.to_thread(self._look)
+            pause = max(_PAUSE, 200 * cost)
+            if seen != self._loaded or self._asked.is_set():
+                await asyncio.sleep(_SETTLE)  # half a file can be a valid contract
+                if seen == (await asyncio.to_thread(self._look))[0]:
+                    self._loaded = seen
+                    self._asked.clear()
+                    await self._reload()
+
+    def _look(self) -> tuple[object, float]:
+        began = time.thread_time()
+        return fingerprint(self._path), time.thread_time() - began
+
+    async def _reload(self) -> None:
+        try:
+            catalog = await asyncio.to_thread(load, self._path, self._env)
+            self._retired += self._services.pipeline.load(catalog)
+        except (ContractError, OSError) as error:
+            log.error("the contracts were not reloaded, and the old ones stay in force:\n%s", error)
+            self._services.metrics.reloaded(ok=False)
+        else:
+            log.info("reloaded the contracts: %d in force", len(catalog.tools))
+            self._services.metrics.reloaded(ok=True)
+
+    async def _close_retired(self) -> None:
+        for route in [route for route in self._retired if not route.flights]:
+            await route.upstream.close()
+            self._retired.remove(route)
+
+    async def close(self) -> None:
+        routes = [*self._retired, *self._services.pipeline.routes.values()]
+        await asyncio.gather(*(route.upstream.close() for route in routes))

@@ -1,0 +1,79 @@
+"""`failsoft serve`."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from pydantic import ByteSize, TypeAdapter
+
+from failsoft.cli.options import address, duration, run
+
+
+def serve(
+    path: Annotated[Path, typer.Argument(envvar="FAILSOFT_PATH", help="A folder of contracts, or one file.")],
+    listen: Annotated[
+        str, typer.Option(envvar="FAILSOFT_LISTEN", metavar="HOST:PORT", help="Off loopback, needs FAILSOFT_TOKEN.")
+    ] = "127.0.0.1:8700",
+    ops_listen: Annotated[
+        str | None,
+        typer.Option(envvar="FAILSOFT_OPS_LISTEN", metavar="HOST:PORT", help="Serve probes and metrics here too."),
+    ] = None,
+    no_auth: Annotated[
+        bool, typer.Option("--no-auth", envvar="FAILSOFT_NO_AUTH", help="Listen off loopback without a token.")
+    ] = False,
+    store: Annotated[
+        str, typer.Option(envvar="FAILSOFT_STORE", metavar="URL", help="memory, or redis://... to share state.")
+    ] = "memory",
+    namespace: Annotated[
+        str, typer.Option(envvar="FAILSOFT_NAMESPACE", metavar="NAME", help="Replicas with the same one share state.")
+    ] = "failsoft",
+    turn_timeout: Annotated[
+        str, typer.Option(envvar="FAILSOFT_TURN_TIMEOUT", metavar="TIME", help="After this, a turn is unreported.")
+    ] = "5m",
+    drain_timeout: Annotated[
+        str, typer.Option(envvar="FAILSOFT_DRAIN_TIMEOUT", metavar="TIME", help="For calls under way at SIGTERM.")
+    ] = "30s",
+    cache_size: Annotated[
+        str, typer.Option(envvar="FAILSOFT_CACHE_SIZE", metavar="SIZE", help="Memory for copies.")
+    ] = "128MiB",
+    max_turns: Annotated[
+        int, typer.Option(envvar="FAILSOFT_MAX_TURNS", min=1, metavar="N", help="Open turns in memory.")
+    ] = 10_000,
+    max_conversations: Annotated[
+        int, typer.Option(envvar="FAILSOFT_MAX_CONVERSATIONS", min=1, metavar="N", help="Budgets in memory.")
+    ] = 10_000,
+    history_size: Annotated[
+        str,
+        typer.Option(envvar="FAILSOFT_HISTORY_SIZE", metavar="SIZE", help="Memory for checkpoints and past calls."),
+    ] = "64MiB",
+    allow_faults: Annotated[
+        bool, typer.Option("--allow-faults", envvar="FAILSOFT_ALLOW_FAULTS", help="Let /v1/faults break tools.")
+    ] = False,
+) -> None:
+    """Run the sidecar."""
+    from failsoft import app
+    from failsoft.store import Bounds
+
+    cache_bytes, list_bytes = _size(cache_size, "--cache-size"), _size(history_size, "--history-size")
+    settings = app.Settings(
+        path,
+        listen=address(listen, "--listen"),
+        ops_listen=address(ops_listen, "--ops-listen") if ops_listen else None,
+        token=os.environ.get("FAILSOFT_TOKEN", "").strip() or None,  # not a flag: those show in the process list
+        no_auth=no_auth,
+        store=store.strip(),
+        namespace=namespace,
+        turn_timeout=duration(turn_timeout, "--turn-timeout"),
+        drain_timeout=duration(drain_timeout, "--drain-timeout"),
+        allow_faults=allow_faults,
+        bounds=Bounds(cache_bytes, max_turns, max_conversations, list_bytes),
+    )
+    run(app.serve(settings))
+
+
+def _size(text: str, option: str) -> int:
+    try:
+        return TypeAdapter(ByteSize).validate_python(text)
+    except ValueError:
+        raise typer.BadParameter(f"{text!r} is not a size, such as 128MiB", param_hint=option) from None

@@ -1,0 +1,54 @@
+"""`/v1`, and the OpenAPI description of it."""
+
+from importlib.metadata import version
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse, Response
+
+from failsoft.server import ops
+from failsoft.server.api import context, faults, tools, turns
+from failsoft.server.asgi import Rejection
+from failsoft.server.services import Services
+
+_DESCRIPTION = """
+Tool calls go to `/tools/{tool}` and `/mcp/{tool}`, which take whatever the tool takes and are not listed here.
+If the sidecar has a token, send it as `Failsoft-Token`.
+"""
+_RESPONSES = {
+    400: "The body can't be read.",
+    401: "The token is missing or wrong.",
+    404: "There is no such thing.",
+    413: "The body is over 10 MiB.",
+}
+
+
+def build(services: Services) -> FastAPI:
+    api = FastAPI(
+        title="failsoft",
+        version=version("failsoft"),
+        description=_DESCRIPTION,
+        redoc_url=None,
+        responses={status: {"description": meaning} for status, meaning in _RESPONSES.items()},
+        exception_handlers={RequestValidationError: _invalid, Rejection: _rejected},
+    )
+    for part in (turns, context, tools, faults, ops):
+        api.include_router(part.router(services))
+    return api
+
+
+async def _invalid(_request: Request, error: RequestValidationError) -> Response:
+    """Names each field, without echoing what was sent: that may be a whole conversation."""
+    problems = [
+        {"loc": [_printable(part) for part in found["loc"]], "msg": _printable(found["msg"]), "type": found["type"]}
+        for found in error.errors()[:20]
+    ]
+    return JSONResponse({"detail": problems}, 422)
+
+
+def _printable(part: str | int) -> str | int:
+    return part.encode(errors="replace").decode()[:500] if isinstance(part, str) else part
+
+
+async def _rejected(_request: Request, error: Rejection) -> Response:
+    return Response(error.body, error.status, error.headers)

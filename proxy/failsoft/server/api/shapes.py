@@ -1,0 +1,38 @@
+"""Shapes that several `/v1` routes share."""
+
+from typing import Annotated, Self
+
+from fastapi import Path
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
+
+from failsoft.model import ID_PATTERN, Degraded
+
+Id = Annotated[str, Field(pattern=ID_PATTERN)]
+PathId = Annotated[str, Path(pattern=ID_PATTERN, description="At most 128 visible ASCII characters.")]
+_Name = Annotated[str, Field(max_length=128)]
+
+
+class Shape(BaseModel):
+    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
+
+
+class DegradedShape(Shape):
+    """What the user must be told, or was."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    missing_tools: Annotated[list[_Name], Field(max_length=1000)] = []
+    reasons: Annotated[dict[_Name, _Name], Field(max_length=1000)] | None = None
+    data_freshness: AwareDatetime | None = None
+    """The time of the oldest data that was used."""
+    user_action: Annotated[str, Field(max_length=20_000)] | None = None
+
+    @classmethod
+    def of(cls, degraded: Degraded | None) -> Self | None:
+        return cls.model_construct(**degraded.to_json() | {"data_freshness": degraded.data_freshness}) if degraded else None
+
+    def value(self) -> Degraded | None:
+        """A flag with nothing in it tells the user nothing."""
+        if not (self.missing_tools or self.reasons or self.data_freshness or self.user_action):
+            return None
+        return Degraded(tuple(self.missing_tools), self.reasons or {}, self.data_freshness, self.user_action)

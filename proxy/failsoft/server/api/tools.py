@@ -1,0 +1,53 @@
+"""Each tool's state."""
+
+from typing import Literal
+
+from fastapi import APIRouter
+
+from failsoft.model import Reason, Stakes
+from failsoft.pipeline import Route
+from failsoft.server.api.shapes import Shape
+from failsoft.server.services import Services
+
+
+class ToolState(Shape):
+    tool: str
+    description: str | None
+    owner: str | None
+    protocol: Literal["http", "mcp"]
+    stakes: Stakes
+    intents: list[str]
+    breaker: str
+    """`closed`, `half-open` or `open`."""
+    cause: Reason | None
+    """What opened the circuit."""
+    in_flight: int
+
+
+def router(services: Services) -> APIRouter:
+    routes = APIRouter(prefix="/v1/tools", tags=["tools"])
+
+    @routes.get("")
+    async def list_tools() -> list[ToolState]:
+        return [_state(route) for route in services.pipeline.routes.values()]
+
+    @routes.get("/{tool}", responses={404: {"description": "No contract has this tool."}})
+    async def get_tool(tool: str) -> ToolState:
+        return _state(services.route(tool))
+
+    return routes
+
+
+def _state(route: Route) -> ToolState:
+    contract, breaker = route.tool.contract, route.breaker
+    return ToolState(
+        tool=contract.tool,
+        description=contract.description,
+        owner=contract.owner,
+        protocol=contract.protocol,
+        stakes=contract.stakes,
+        intents=list(contract.intents),
+        breaker=breaker.state,
+        cause=None if breaker.state == "closed" else breaker.cause,
+        in_flight=route.bulkhead.in_flight,
+    )

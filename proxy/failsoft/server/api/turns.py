@@ -1,0 +1,88 @@
+"""Turns: what went wrong in one, and what its answer said about that."""
+
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Header
+from pydantic import Field
+
+from failsoft.envelope import describe, hand_off_notice
+from failsoft.ledger.disclosure import Report
+from failsoft.model import ID_PATTERN, Disclosure, Status
+from failsoft.pipeline import Closing
+from failsoft.server.api.shapes import DegradedShape, Id, PathId, Shape
+from failsoft.server.services import Services
+
+
+class TurnState(Shape):
+    state: Literal["open", "closed", "unknown"]
+    """`unknown` if no call is on record, or if the shared store is out of reach and some may be missing."""
+    degraded: DegradedShape | None = None
+    """The calls' `degraded` fields, merged."""
+    banner: str | None = None
+    """The same for the end user."""
+    calls: list[dict[str, Any]] = Field(default_factory=list)
+    """Their envelopes less `data`, with their steps."""
+    disclosure: Disclosure | None = None
+
+
+class Close(Shape):
+    degraded: DegradedShape | None
+    """What the final answer carried, or null. Take it from the answer that went out, not from the ledger."""
+    conversation: Id | None = None
+    """Needed for budgets if the turn called no tool."""
+    cost: Annotated[float, Field(ge=0, le=1e9, strict=True)] = 0
+    """What the model cost in this turn, in the unit of `budget.cost`."""
+
+
+class LimitReached(Shape):
+    limit: Literal["calls_per_turn", "turns", "cost"]
+    status: Literal[Status.ESCALATED, Status.REFUSED]
+    """`escalated` only if a person was reached."""
+    notice: str
+
+
+class Closed(Shape):
+    disclosure: Disclosure
+    budget: LimitReached | None = None
+    """Present when the conversation has no room for another turn."""
+
+
+def router(services: Services) -> APIRouter:
+    routes = APIRouter(prefix="/v1/turns", tags=["turns"])
+    pipeline = services.pipeline
+
+    @routes.get("/{id:path}")
+    async def get_turn(id: PathId) -> TurnState:
+        """What the answer must disclose so far."""
+        turn = await pipeline.ledger.turn(id)
+        if turn is None:
+            return TurnState(state="unknown")
+        return TurnState(
+            state="unknown" if not (turn.whole and turn.calls) else "closed" if turn.closed else "open",
+            degraded=DegradedShape.of(turn.degraded),
+            banner=turn.degraded.banner if turn.degraded else None,
+            calls=[describe(call) for call in turn.calls],
+            disclosure=turn.disclosure,
+        )
+
+    @routes.post("/{id:path}/close", response_model_exclude_none=True)
+    async def close_turn(
+        id: PathId, close: Close, failsoft_conversation: Annotated[str | None, Header(pattern=ID_PATTERN)] = None
+    ) -> Closed:
+        """Reports what the answer carried. Closing twice counts once."""
+        report = Report(close.degraded.value() if close.degraded else None)
+        closing = await pipeline.close(id, report, close.conversation or failsoft_conversation, close.cost)
+        return Closed(disclosure=closing.turn.disclosure or Disclosure.UNKNOWN, budget=_limit(closing))
+
+    return routes
+
+
+def _limit(closing: Closing) -> LimitReached | None:
+    if closing.limit is None:
+        return None
+    hand_off = [] if closing.handed_off is None else [hand_off_notice(closing.handed_off)]
+    return LimitReached(
+        limit=closing.limit.name,
+        status=Status.ESCALATED if closing.handed_off else Status.REFUSED,
+        notice=" ".join([closing.limit.sentence, *hand_off, "Tell the user."]),
+    )

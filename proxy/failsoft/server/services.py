@@ -1,0 +1,32 @@
+"""What the doors share."""
+
+import asyncio
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+
+from failsoft.pipeline import Pipeline, Route
+from failsoft.server.asgi import Rejection
+from failsoft.server.guard import Guard
+from failsoft.telemetry.metrics import Metrics
+
+_DOORS = {"http": "tools", "mcp": "mcp"}
+
+
+@dataclass(frozen=True, eq=False)
+class Services:
+    pipeline: Pipeline
+    metrics: Metrics
+    guard: Guard
+    draining: asyncio.Event = field(default_factory=asyncio.Event)
+    """Set when the sidecar has been told to stop. Streams that have no end of their own should end then."""
+
+    def route(self, tool: str, protocol: str | None = None) -> Route:
+        """The route of a tool that speaks `protocol`, or a 404 that says where to look."""
+        route = self.pipeline.routes.get(tool)
+        if route is None:
+            near = get_close_matches(tool[:128], self.pipeline.routes, 1)
+            hint = f" Did you mean {near[0]}?" if near else " GET /v1/tools lists those that have one."
+            raise Rejection(404, f"No contract has this tool.{hint}", tool[:128])
+        if protocol not in (None, spoken := route.tool.contract.protocol):
+            raise Rejection(404, f"This tool speaks {spoken}: it is at /{_DOORS[spoken]}/{tool}.", tool)
+        return route

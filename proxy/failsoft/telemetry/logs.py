@@ -1,0 +1,109 @@
+"""One JSON line for each call, turn and event.
+
+A thread does the writing. If whatever reads the log stops reading, lines are dropped and counted; calls never wait.
+"""
+
+import logging
+import os
+import threading
+import time
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+
+from failsoft.ledger.disclosure import Turn
+from failsoft.model import Disclosure, Record, Status
+
+_BACKLOG = 20_000
+_FINE = (Disclosure.CLEAN, Disclosure.DISCLOSED, Disclosure.UNKNOWN)
+
+
+class Log(logging.Handler):
+    """Observes the pipeline, and takes the standard library's log records too."""
+
+    def __init__(self, descriptor: int) -> None:
+        super().__init__()
+        self._descriptor = descriptor
+        self._lines: deque[dict[str, Any]] = deque()
+        self._dropped = 0
+        self._stop = threading.Event()
+
+    def call(self, record: Record) -> None:
+        line = {
+            "time": datetime.fromtimestamp(record.started, UTC),
+            "level": "info" if record.status in (Status.OK, Status.REJECTED) else "warning",
+            "event": "call",
+            "call_id": record.id,
+            "tool": record.tool,
+            "status": record.status or "abandoned",
+            "attempts": record.attempts,
+            "upstream_status": record.upstream_status,
+            "elapsed_ms": round(record.elapsed * 1000, 1),
+            "source": record.source,
+            "operation": record.operation,
+            "intent": record.intent,
+            "turn": record.turn,
+            "conversation": record.conversation,
+        }
+        if failure := record.failure:
+            line |= {"reason": failure.reason, "action": failure.action, "note": failure.caveat}
+            line["write"] = "unknown" if failure.write_unknown else None
+        self._add(line)
+
+    def turn(self, turn: Turn) -> None:
+        if turn.id:  # a call without a turn has had its line
+            self._event(
+                "info" if turn.disclosure in _FINE else "warning",
+                "turn",
+                turn=turn.id,
+                conversation=turn.conversation,
+                disclosure=turn.disclosure,
+                stakes=turn.stakes,
+                reasons=turn.degraded and dict(turn.degraded.reasons),
+            )
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._event(record.levelname.lower(), "log", message=self.format(record).encode(errors="replace").decode())
+
+    def _event(self, level: str, event: str, **fields: Any) -> None:
+        self._add({"time": datetime.fromtimestamp(time.time(), UTC), "level": level, "event": event, **fields})
+
+    def _add(self, line: dict[str, Any]) -> None:
+        if len(self._lines) < _BACKLOG:
+            self._lines.append(line)
+        else:
+            self._dropped += 1
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Takes over the process's logging, and on the way out writes what is left."""
+        writer = threading.Thread(target=self._keep_writing, name="log", daemon=True)
+        writer.start()
+        logging.getLogger().addHandler(self)
+        logging.getLogger("failsoft").setLevel(logging.INFO)
+        try:
+            yield
+        finally:
+            logging.getLogger().removeHandler(self)
+            self._stop.set()
+            writer.join(2)
+
+    def _keep_writing(self) -> None:
+        while not self._stop.wait(0.05):
+            self._write()
+        self._write()
+
+    def _write(self) -> None:
+        lines = [self._lines.popleft() for _ in range(len(self._lines))]
+        stated = [{name: value for name, value in line.items() if value is not None} for line in lines]
+        pending = memoryview(msgspec.json.Encoder().encode_lines(stated))
+        with suppress(OSError):  # nobody is reading any more
+            while pending:
+                pending = pending[os.write(self._descriptor, pending) :]
+        if dropped := self._dropped:
+            self._dropped -= dropped
+            self._event("warning", "log", message=f"{dropped} lines were dropped: the log is not being read")

@@ -1,0 +1,158 @@
+"""Prometheus metrics. The number of series depends on the contracts alone, and each exists from the start.
+
+A call only bumps plain numbers; they become metric families when someone scrapes. That keeps the call path free of
+locks and label look-ups, and a thousand contracts cheap.
+"""
+
+import asyncio
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import accumulate, product
+
+from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from failsoft.ledger.disclosure import Turn
+from failsoft.model import DEGRADED_TURNS, Action, Disclosure, Reason, Record, Stakes, Status
+from failsoft.pipeline import Pipeline
+from failsoft.timing import Window
+
+ABANDONED = "abandoned"
+BREAKER_STATES = {"closed": 0, "half-open": 1, "open": 2}
+_DURATIONS = (0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
+_AGES = (10, 60, 300, 900, 3600, 21600, 86400)
+
+
+class _Histogram:
+    def __init__(self, bounds: Sequence[float]) -> None:
+        self._bounds, self._counts, self.sum = bounds, [0] * (len(bounds) + 1), 0.0
+
+    def observe(self, value: float) -> None:
+        self._counts[bisect_left(self._bounds, value)] += 1
+        self.sum += value
+
+    def buckets(self) -> list[tuple[str, float]]:
+        return list(zip([*(str(float(bound)) for bound in self._bounds), "+Inf"], accumulate(self._counts), strict=True))
+
+
+@dataclass(slots=True)
+class Tally:
+    """One tool's numbers since the process started."""
+
+    calls: Counter[str] = field(default_factory=Counter)
+    failures: Counter[str] = field(default_factory=Counter)
+    actions: Counter[str] = field(default_factory=Counter)
+    attempts: int = 0
+    durations: _Histogram = field(default_factory=lambda: _Histogram(_DURATIONS))
+    ages: _Histogram = field(default_factory=lambda: _Histogram(_AGES))
+
+
+class Metrics(Collector):
+    def __init__(self, pipeline: Pipeline) -> None:
+        self._pipeline = pipeline
+        self.tools: defaultdict[str, Tally] = defaultdict(Tally)
+        self.turns: Counter[tuple[str, ...]] = Counter()
+        self.reloads: Counter[str] = Counter()
+        self.reload_ok = True
+        self._degraded = {stakes: Window(pipeline.clock, 3600, 60) for stakes in Stakes}
+        self._disclosed = {stakes: Window(pipeline.clock, 3600, 60) for stakes in Stakes}
+        self._rates: Mapping[Stakes, float] = {}
+        self.registry = CollectorRegistry(auto_describe=False)
+        self.registry.register(self)
+        ProcessCollector(registry=self.registry)
+
+    def call(self, record: Record) -> None:
+        tally = self.tools[record.tool]
+        tally.calls[record.status or ABANDONED] += 1
+        tally.durations.observe(record.elapsed)
+        for step in record.steps:
+            self.tools[step.tool].attempts += step.kind == "attempt"
+            if step.reason:
+                self.tools[step.tool].failures[step.reason] += 1
+        tally.actions[Action.RETRY] += record.attempts > 1
+        if record.failure:
+            tally.actions[record.failure.action] += 1
+        if record.status is Status.DEGRADED and record.as_of is not None:
+            tally.ages.observe(max(record.started + record.elapsed - record.as_of, 0))
+
+    def turn(self, turn: Turn) -> None:
+        self.turns[turn.stakes, turn.disclosure or Disclosure.UNKNOWN] += 1
+        if turn.disclosure in DEGRADED_TURNS:
+            self._degraded[turn.stakes].add()
+        if turn.disclosure is Disclosure.DISCLOSED:
+            self._disclosed[turn.stakes].add()
+
+    def reloaded(self, *, ok: bool) -> None:
+        self.reloads["ok" if ok else "failed"] += 1
+        self.reload_ok = ok
+
+    def rates(self) -> Mapping[Stakes, float]:
+        """Over the last hour. Stakes without a degraded turn have no rate, rather than a perfect one."""
+        totals = {stakes: window.total for stakes, window in self._degraded.items()}
+        return {stakes: self._disclosed[stakes].total / total for stakes, total in totals.items() if total}
+
+    async def exposition(self) -> bytes:
+        """Written in a thread, since with many contracts it takes longer than a call should wait."""
+        self._rates = self.rates()
+        return await asyncio.to_thread(generate_latest, self.registry)
+
+    def collect(self) -> Iterator[Metric]:
+        yield from self._of_turns()
+        yield from self._of_tools()
+        yield from self._of_sidecar()
+
+    def _of_turns(self) -> Iterator[Metric]:
+        slo = self._pipeline.catalog.agent.slo
+        turns = ((key, self.turns[key]) for key in product(Stakes, Disclosure))
+        rates = (((stakes,), rate) for stakes, rate in self._rates.items())
+        targets = (((stakes,), getattr(slo, stakes)) for stakes in Stakes)
+        yield family("turns_total", "Turns, by what their answer disclosed.", "stakes disclosure", turns)
+        yield family("disclosure_rate", "Disclosed share of the last hour's degraded turns.", "stakes", rates)
+        yield family("disclosure_target", "The target for the disclosure rate.", "stakes", targets)
+
+    def _of_tools(self) -> Iterator[Metric]:
+        routes = self._pipeline.routes
+        tallies = {name: self.tools[name] for name in routes}
+        for counter, label, values, meaning in (
+            ("calls", "status", (*Status, ABANDONED), "Calls, by how they ended."),
+            ("failures", "reason", tuple(Reason), "Attempts that failed or were held back, mended ones too."),
+            ("actions", "action", tuple(Action), "Calls that were retried, or that an action ended."),
+        ):
+            counts = (((name, v), getattr(tally, counter)[v]) for name, tally in tallies.items() for v in values)
+            yield family(f"{counter}_total", meaning, f"tool {label}", counts)
+        attempts = (((name,), tally.attempts) for name, tally in tallies.items())
+        states = (((name,), BREAKER_STATES[route.breaker.state]) for name, route in routes.items())
+        busy = (((name,), route.bulkhead.in_flight) for name, route in routes.items())
+        yield family("attempts_total", "Attempts to reach a tool.", "tool", attempts)
+        yield family("breaker_state", "The circuit: 0 closed, 1 half-open, 2 open.", "tool", states)
+        yield family("in_flight", "Attempts under way.", "tool", busy)
+        for name, source, meaning in (
+            ("call_duration_seconds", "durations", "From a call's admission to its outcome."),
+            ("served_age_seconds", "ages", "The age of the data in degraded results."),
+        ):
+            histograms = HistogramMetricFamily(f"failsoft_{name}", meaning, labels=["tool"])
+            for tool, tally in tallies.items():
+                histograms.add_metric([tool], getattr(tally, source).buckets(), getattr(tally, source).sum)
+            yield histograms
+
+    def _of_sidecar(self) -> Iterator[Metric]:
+        pipeline = self._pipeline
+        hand_offs = [(("ok",), pipeline.hand_offs.delivered), (("failed",), pipeline.hand_offs.failed)]
+        reloads = (((result,), self.reloads[result]) for result in ("ok", "failed"))
+        yield family("hand_offs_total", "Hand-offs sent to the webhook.", "result", hand_offs)
+        yield family("reloads_total", "Reloads of the contracts.", "result", reloads)
+        yield family("reload_ok", "0 while the files are broken and older contracts run.", "", [((), self.reload_ok)])
+        yield family("contracts", "Contracts in force.", "", [((), len(pipeline.routes))])
+        yield family("store_up", "0 while the shared store is out of reach.", "", [((), pipeline.store.up)])
+
+
+def family(name: str, meaning: str, labels: str, samples: Iterable[tuple[Sequence[str], float]]) -> Metric:
+    """A counter if its name ends in `_total`, else a gauge."""
+    kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
+    metric = kind(f"failsoft_{name}", meaning, labels=labels.split())
+    for values, value in samples:
+        metric.add_metric(list(map(str, values)), float(value))
+    return metric
