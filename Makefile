@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 UV := $(BIN)/uv pip install --quiet --python $(BIN)/python
 
-.PHONY: demo test lint clean
+.PHONY: demo test lint check-deploy conformance bench soak clean
 
 demo: .venv/.installed
 	$(BIN)/failsoft demo $(ARGS)
@@ -16,6 +16,18 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+check-deploy: .venv/.dev
+	$(BIN)/pytest deploy/checks $(ARGS)
+
+conformance: .venv/.dev
+	$(BIN)/python -m tests.conformance $(ARGS)
+
+bench: .venv/.dev
+	$(BIN)/python -m tests.bench $(ARGS)
+
+soak: .venv/.dev
+	$(BIN)/python -m tests.soak $(ARGS)
 
 clean:
 	rm -rf .venv dist

@@ -158,7 +158,7 @@ class Pipeline:
         terms = route.tool.terms(call.operation, call.intent, view)
         contract = terms.contract
         seconds = min(contract.deadline, call.deadline or contract.deadline)
-        deadline = Countdown(clock, seconds, parent and parent.deadline, margin(parent) if parent else 0)
+        deadline = Countdown(clock, seconds, parent.deadline, margin(parent)) if parent else Countdown(clock, seconds)
         max_age = min((age for age in (contract.max_age, call.max_age) if age is not None), default=None)
         effect = terms.effect(view, upstream.effect(call))
         hurried = deadline.shortened or seconds < contract.deadline

@@ -53,7 +53,7 @@ class Ledger:
 
     async def turn(self, turn: str) -> Turn | None:
         journal = await self._store.journal(turn)
-        return journal and _read(journal)
+        return _read(journal) if journal else None
 
     async def close(self, turn: str, report: Report) -> tuple[Turn, str]:
         """The closed turn and its serial. A second close changes nothing, and gets the same answer."""

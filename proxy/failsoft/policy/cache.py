@@ -75,7 +75,7 @@ class Copies:
         since = flight.clock.ticks()
         copy = await self._find(flight)
         flight.note("cache", since, worked=copy is not None)
-        return copy and substitute(flight, failed, row, Action.CACHE, Outcome(Status.OK, copy, Source.CACHE))
+        return substitute(flight, failed, row, Action.CACHE, Outcome(Status.OK, copy, Source.CACHE)) if copy else None
 
     async def _find(self, flight: Flight) -> Verdict | None:
         same = flight.identity

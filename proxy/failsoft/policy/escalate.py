@@ -119,10 +119,7 @@ def _payload(hand_off: HandOff, calls: Sequence[Record], now: float) -> bytes:
         f"An agent needs a person: {hand_off.headline}",
         *(f"{kind.capitalize()}: `{name.replace('`', '')}`" for kind, name in ids.items() if name),
         *([f"The last {min(len(ended), _LINES)} of {len(ended)} calls on record:"] if ended else []),
-        *(
-            f"{iso(moment(call.started))} {call.tool}: {call.status}{f' ({call.failure.reason})' if call.failure else ''}"
-            for call in ended[-_LINES:]
-        ),
+        *map(_line, ended[-_LINES:]),
     ]
     return msgspec.json.encode(
         {
@@ -135,6 +132,11 @@ def _payload(hand_off: HandOff, calls: Sequence[Record], now: float) -> bytes:
             "calls": [describe(call) for call in ended],
         }
     )
+
+
+def _line(call: Record) -> str:
+    reason = f" ({call.failure.reason})" if call.failure else ""
+    return f"{iso(moment(call.started))} {call.tool}: {call.status}{reason}"
 
 
 def _headers(target: Escalation, message_id: str, now: float, body: bytes) -> Headers:

@@ -1,4 +1,4 @@
-"""Hedging: a read that is slow gets a twin, and the first good reply wins. A twin is a retry, and is paid for as one."""
+"""A read that is slow gets a twin, and the first good reply wins. A twin is a retry, and is paid for as one."""
 
 import asyncio
 

@@ -1,4 +1,4 @@
-"""The little that a door needs of ASGI. The doors skip FastAPI, whose routing and validation every call would pay for."""
+"""The little that a door needs of ASGI. Doors skip FastAPI, whose routing every call would pay for."""
 
 import asyncio
 import math
@@ -27,7 +27,11 @@ class Rejection(Exception):
         super().__init__(detail)
         reason = {401: Reason.AUTH, 403: Reason.AUTH, 404: Reason.NOT_FOUND}.get(status, Reason.INVALID_REQUEST)
         self.status, self.detail, self.body = status, detail, rejection(tool, reason, detail)
-        self.headers = {"content-type": "application/json", "failsoft-status": Status.REJECTED, "failsoft-reason": reason}
+        self.headers = {
+            "content-type": "application/json",
+            "failsoft-status": Status.REJECTED,
+            "failsoft-reason": reason,
+        }
 
 
 class Gone(Exception):

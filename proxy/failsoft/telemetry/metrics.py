@@ -35,7 +35,9 @@ class _Histogram:
         self.sum += value
 
     def buckets(self) -> list[tuple[str, float]]:
-        return list(zip([*(str(float(bound)) for bound in self._bounds), "+Inf"], accumulate(self._counts), strict=True))
+        return list(
+            zip([*(str(float(bound)) for bound in self._bounds), "+Inf"], accumulate(self._counts), strict=True)
+        )
 
 
 @dataclass(slots=True)

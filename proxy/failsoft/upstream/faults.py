@@ -49,7 +49,9 @@ _SPOILERS: Mapping[Reason, Callable[[Reply, Flight], Reply]] = {
 }
 """Changes to the tool's own healthy reply."""
 
-INJECTABLE = frozenset({Reason.TIMEOUT, Reason.INTERRUPTED, Reason.UNAVAILABLE, Reason.OVERSIZED, *_REPLIES, *_SPOILERS})
+INJECTABLE = frozenset(
+    {Reason.TIMEOUT, Reason.INTERRUPTED, Reason.UNAVAILABLE, Reason.OVERSIZED, *_REPLIES, *_SPOILERS}
+)
 """The other reasons are the sidecar's own decisions, which no reply can cause."""
 
 

@@ -1,4 +1,4 @@
-"""A tool that speaks plain HTTP. The request goes out byte for byte, and redirects are followed only where it is safe."""
+"""A tool that speaks plain HTTP. The request goes out byte for byte, and only safe redirects are followed."""
 
 from dataclasses import dataclass, replace
 
@@ -96,7 +96,9 @@ class HttpUpstream:
         if "gzip" in headers.pop("accept-encoding", "") and "range" not in headers:
             headers["accept-encoding"] = "gzip"
         location, query = self._location(call), self._full_query(call)
-        return _Request(call.method, URL(f"{location}?{query}" if query else location, encoded=True), headers, call.body)
+        return _Request(
+            call.method, URL(f"{location}?{query}" if query else location, encoded=True), headers, call.body
+        )
 
     def _redirected(self, request: _Request, response: aiohttp.ClientResponse) -> _Request | None:
         """The next request (RFC 9110, section 15.4), if this reply is a redirect that may be followed."""

@@ -1,6 +1,6 @@
 """Shapes that several `/v1` routes share."""
 
-from typing import Annotated, Self
+from typing import Annotated
 
 from fastapi import Path
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
@@ -25,11 +25,7 @@ class DegradedShape(Shape):
     reasons: Annotated[dict[_Name, _Name], Field(max_length=1000)] | None = None
     data_freshness: AwareDatetime | None = None
     """The time of the oldest data that was used."""
-    user_action: Annotated[str, Field(max_length=20_000)] | None = None
-
-    @classmethod
-    def of(cls, degraded: Degraded | None) -> Self | None:
-        return cls.model_construct(**degraded.to_json() | {"data_freshness": degraded.data_freshness}) if degraded else None
+    user_action: str | None = None
 
     def value(self) -> Degraded | None:
         """A flag with nothing in it tells the user nothing."""

@@ -59,7 +59,7 @@ def router(services: Services) -> APIRouter:
             return TurnState(state="unknown")
         return TurnState(
             state="unknown" if not (turn.whole and turn.calls) else "closed" if turn.closed else "open",
-            degraded=DegradedShape.of(turn.degraded),
+            degraded=DegradedShape(**turn.degraded.to_json()) if turn.degraded else None,
             banner=turn.degraded.banner if turn.degraded else None,
             calls=[describe(call) for call in turn.calls],
             disclosure=turn.disclosure,

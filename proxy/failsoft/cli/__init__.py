@@ -1,0 +1,39 @@
+"""The `failsoft` command."""
+
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from failsoft.cli.check import check
+from failsoft.cli.demo import demo
+from failsoft.cli.eval import evaluate
+from failsoft.cli.init import init
+from failsoft.cli.schema import schema
+from failsoft.cli.serve import serve
+from failsoft.cli.show import show
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for command in (demo, init, check, show, serve):
+    app.command()(command)
+app.command("eval")(evaluate)
+app.command()(schema)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"failsoft {version('failsoft')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """A sidecar between an LLM agent and its tools: a reviewed contract says what happens when one fails."""
+
+
+def main() -> None:
+    app(prog_name="failsoft")

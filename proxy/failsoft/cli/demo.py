@@ -1,0 +1,25 @@
+"""`failsoft demo`."""
+
+from typing import Annotated
+
+import typer
+
+from failsoft.cli.options import address, run
+
+
+def demo(
+    once: Annotated[bool, typer.Option("--once", help="Exit after the tour.")] = False,
+    listen: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="For the sidecar. By default port 8700, if it is free.")
+    ] = None,
+    tools_only: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="Run just the shop there, for a sidecar of your own.")
+    ] = None,
+) -> None:
+    """Watch a shop's tools fail, with and without the sidecar."""
+    from failsoft.demo import stage
+
+    if tools_only:
+        run(stage.shop_alone(address(tools_only, "--tools-only")))
+    else:
+        run(stage.perform(address(listen, "--listen") if listen else None, once=once))

@@ -1,0 +1,6 @@
+"""`failsoft eval`."""
+
+
+def evaluate() -> None:
+    """Run an agent against faults."""
+    raise NotImplementedError

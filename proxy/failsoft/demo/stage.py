@@ -1,0 +1,52 @@
+"""Starts the shop and its sidecar, gives the tour, and stays up for the visitor to try things."""
+
+import socket
+
+import httpx
+from rich.console import Console
+
+from failsoft.app import Address, Settings, running, told_to_stop
+from failsoft.app.settings import LISTEN
+from failsoft.demo import CONTRACTS, open_shop
+from failsoft.demo.tour import Tour
+
+_ANY_PORT = Address("127.0.0.1", 0)
+
+
+async def perform(listen: Address | None, *, once: bool) -> None:
+    out, stop = Console(highlight=False), told_to_stop()
+    settings = Settings(CONTRACTS, listen or _usual_or_any(), allow_faults=True, drain_timeout=1)
+    async with open_shop(_ANY_PORT) as (shop, env), running(settings, env) as sidecar:
+        async with httpx.AsyncClient(trust_env=False, timeout=30) as client:
+            await Tour(shop, env["SHOP_URL"], sidecar.url, client, out).give(stop)
+        if not once and not stop.is_set():
+            _invite(out, sidecar.url)
+            await stop.wait()
+
+
+async def shop_alone(address: Address) -> None:
+    stop = told_to_stop()
+    async with open_shop(address) as (_, env):
+        print(f"The shop is at {env['SHOP_URL']}. Its contracts are in {CONTRACTS}.", flush=True)
+        await stop.wait()
+
+
+def _usual_or_any() -> Address:
+    try:
+        with socket.create_server(LISTEN):
+            return LISTEN
+    except OSError:
+        return _ANY_PORT
+
+
+def _invite(out: Console, url: str) -> None:
+    out.print(f"\n[bold]The sidecar is still up.[/] Open the console at {url}/ or try these. Ctrl-C ends it.\n")
+    for command in (
+        f"curl '{url}/tools/inventory?sku=AB-1234'",
+        f"""curl {url}/v1/faults -d '{{"tool": "inventory", "reason": "unavailable"}}'""",
+        f"curl '{url}/tools/inventory?sku=AB-1234' -H 'Failsoft-Turn: mine'",
+        f"""curl {url}/v1/turns/mine/close -d '{{"degraded": null}}'""",
+        f"curl -s {url}/metrics | grep ^failsoft_disclosure",
+        f"curl -X DELETE {url}/v1/faults",
+    ):
+        out.print(f"  {command}", markup=False, soft_wrap=True)

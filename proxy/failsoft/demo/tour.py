@@ -1,0 +1,153 @@
+"""The demo's scenes. Each breaks the shop, makes the same call with and without the sidecar, and prints what came."""
+
+import asyncio
+import json
+from contextlib import suppress
+from typing import Any
+
+import httpx
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from failsoft.demo.shop import Shop
+from failsoft.model import Degraded
+
+_COLOURS = {"ok": "green", "degraded": "yellow", "rejected": "cyan", "refused": "red", "escalated": "magenta"}
+_PATHS = {"inventory": "stock", "balance": "balance"}
+_LAMP = {"sku": "AB-1234"}
+
+
+class Tour:
+    def __init__(self, shop: Shop, shop_url: str, url: str, client: httpx.AsyncClient, out: Console) -> None:
+        self._shop, self._shop_url, self._url, self._client, self._out = shop, shop_url, url, client, out
+        self._rows: list[tuple[str, Text | str]] = []
+        self._shown: list[Degraded] = []
+        self._turn = ""
+
+    async def give(self, stop: asyncio.Event) -> None:
+        scenes = (self.healthy, self.blip, self.copy, self.checkout, self.fallback, self.error_in_200, self.refund)
+        for number, scene in enumerate((*scenes, self.breaker, self.disclosure), 1):
+            if stop.is_set():
+                return
+            self._shop.troubles.clear()
+            self._rows, self._shown, self._turn = [], [], f"demo-{number}"
+            title = await scene()
+            told = Degraded.merge(self._shown)
+            await self._close(self._turn, told.to_json() if told else None)
+            table = Table.grid(padding=(0, 2), pad_edge=True)
+            table.add_column(style="dim", min_width=7, no_wrap=True)
+            table.add_column(overflow="fold")
+            for label, text in self._rows:
+                table.add_row(label, Text(text) if isinstance(text, str) else text)
+            self._out.print(f"\n[bold]{number}. {title}")
+            self._out.print(table)
+        self._shop.troubles.clear()
+
+    async def healthy(self) -> str:
+        await self._compare("inventory", **_LAMP)
+        return "A healthy call"
+
+    async def blip(self) -> str:
+        self._shop.troubles["stock"] = "blip"
+        await self._directly("inventory", **_LAMP)
+        self._shop.troubles["stock"] = "blip"
+        self._show(await self._call("inventory", **_LAMP))
+        return "A blip is mended"
+
+    async def copy(self) -> str:
+        self._shop.troubles["stock"] = "down"
+        await self._compare("inventory", **_LAMP)
+        return "An outage: a saved copy, tagged with its age"
+
+    async def checkout(self) -> str:
+        self._shop.troubles["stock"] = "down"
+        await self._compare("inventory", **_LAMP, purpose="checkout")
+        return "The same outage at checkout: refused"
+
+    async def fallback(self) -> str:
+        self._shop.troubles["stock"] = "down"
+        await self._compare("inventory", sku="EF-9012")
+        return "No copy of this one: a fallback answers"
+
+    async def error_in_200(self) -> str:
+        self._shop.troubles["balance"] = "error_in_200"
+        await self._compare("balance", customer="42")
+        return "An error inside a 200 is not a balance of zero"
+
+    async def refund(self) -> str:
+        self._shop.troubles["refunds"] = "stall"
+        for _ in range(2):  # as any retry loop would
+            with suppress(httpx.TimeoutException):
+                await self._client.post(f"{self._shop_url}/refunds", json={"order": "A1", "amount": 20}, timeout=0.5)
+        self._rows.append(("without", f"a time-out, a retry, a time-out. Refunds paid: {self._paid('A1')}"))
+        order, headers = {"order": "B2", "amount": 20}, {"Failsoft-Turn": self._turn}
+        answers = [await self._client.post(f"{self._url}/tools/refund", json=order, headers=headers) for _ in range(2)]
+        self._show(answers[0].json())
+        sent = answers[1].json()["meta"]["attempts"]
+        hand_offs = len(self._shop.hand_offs)
+        self._rows.append(("", f"The agent asks again: sent {sent} times. Refunds paid: {self._paid('B2')}"))
+        self._rows.append(("", f"Hand-offs to a person: {hand_offs}"))
+        return "A refund that stalls is not repeated"
+
+    async def breaker(self) -> str:
+        await self._call("inventory", **_LAMP)
+        self._shop.troubles["stock"] = "down"
+        before = self._shop.requests["stock"]
+        for _ in range(20):
+            await self._client.get(f"{self._shop_url}/stock", params=_LAMP)
+        self._rows.append(("without", f"20 calls, and {self._shop.requests['stock'] - before} reach the sick tool"))
+        envelopes = [await self._call("inventory", **_LAMP) for _ in range(20)]
+        spared = sum(not envelope["meta"]["attempts"] for envelope in envelopes)
+        self._show(envelopes[-1])
+        self._rows.append(("", f"20 calls, and {20 - spared} reach it. The circuit is {await self._circuit()}."))
+        self._shop.troubles.clear()
+        await asyncio.sleep(envelopes[-1]["failure"].get("retry_after_s", 0) + 0.1)
+        status = (await self._call("inventory", **_LAMP))["status"]
+        self._rows.append(("", f"The tool is back, and a probe is {status}. The circuit is {await self._circuit()}."))
+        return "The breaker opens, and closes"
+
+    async def disclosure(self) -> str:
+        self._shop.troubles["stock"] = "down"
+        self._rows.append(("without", "nobody knows what either answer told its user"))
+        for label, tells in (("with", True), ("", False)):
+            self._turn = "demo-careful" if tells else "demo-careless"
+            envelope = await self._call("inventory", **_LAMP)
+            banner = (await self._client.get(f"{self._url}/v1/turns/{self._turn}")).json()["banner"]
+            answer = f"We have {envelope['data']['qty']} desk lamps.{f' {banner}' if tells else ''}"
+            verdict = await self._close(self._turn, envelope["degraded"] if tells else None)
+            self._rows.append((label, Text.assemble((verdict, "bold green" if tells else "bold red"), f'  "{answer}"')))
+        lines = (await self._client.get(f"{self._url}/metrics")).text.splitlines()
+        self._rows += [("", line) for line in lines if line.startswith('failsoft_disclosure_rate{stakes="normal"')]
+        return "One turn tells its user, and one does not"
+
+    async def _compare(self, tool: str, **query: str) -> None:
+        await self._directly(tool, **query)
+        self._show(await self._call(tool, **query))
+
+    async def _directly(self, tool: str, **query: str) -> None:
+        response = await self._client.get(f"{self._shop_url}/{_PATHS[tool]}", params=query)
+        self._rows.append(("without", f"{response.status_code} {response.text}"))
+
+    async def _call(self, tool: str, **query: str) -> Any:
+        headers = {"Failsoft-Turn": self._turn}
+        return (await self._client.get(f"{self._url}/tools/{tool}", params=query, headers=headers)).json()
+
+    def _show(self, envelope: dict[str, Any]) -> None:
+        status, attempts = envelope["status"], envelope["meta"]["attempts"]
+        data = f"  {json.dumps(envelope['data'], separators=(',', ':'))}" if "data" in envelope else ""
+        tries = (f"  {attempts} attempts" if attempts > 1 else "", "dim")
+        self._rows.append(("with", Text.assemble((status, f"bold {_COLOURS[status]}"), data, tries)))
+        if envelope["degraded"]:
+            self._shown.append(Degraded.from_json(envelope["degraded"]))
+            self._rows.append(("", Text(envelope["notice"], "italic")))
+
+    async def _close(self, turn: str, degraded: Any) -> Any:
+        closed = await self._client.post(f"{self._url}/v1/turns/{turn}/close", json={"degraded": degraded})
+        return closed.json()["disclosure"]
+
+    async def _circuit(self) -> Any:
+        return (await self._client.get(f"{self._url}/v1/tools/inventory")).json()["breaker"]
+
+    def _paid(self, order: str) -> int:
+        return sum(refund["order"] == order for refund in self._shop.refunds)
