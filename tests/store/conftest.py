@@ -1,10 +1,11 @@
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, contextmanager
 
 import pytest
 
-from failsoft.store import Bounds, open_store
-from failsoft.store.redis import health
-from tests.support.redis import RedisServer
+from failsoft.store import Bounds
+from failsoft.store.redis import health, outbox, store
+from failsoft.store.redis.address import parse_address
+from tests.support.redis import Line, RedisServer
 from tests.support.stores import until
 
 
@@ -15,30 +16,39 @@ def redis():
 
 
 @pytest.fixture
-async def run():
-    """Starts a store, and stops it after the test."""
-    async with AsyncExitStack() as stack:
-
-        async def start(store):
-            await stack.enter_async_context(store.running())
-            return store
-
-        yield start
+async def line(redis):
+    async with Line(redis) as line:
+        yield line
 
 
 @pytest.fixture
-def replica(run):
-    """Starts a store for a URL, and waits until it is up."""
+async def replica(monkeypatch):
+    """Starts a store for a URL, which is stopped after the test. It finds its way back sooner than a real one."""
+    monkeypatch.setattr(store, "_HEARTBEAT", 0.02)
+    monkeypatch.setattr(outbox, "_RETRY", 0.02)
+    monkeypatch.setattr(health, "SETTLING", 0.0)
+    async with AsyncExitStack() as stack:
 
-    async def start(url, namespace="test"):
-        store = await run(open_store(url, namespace=namespace, bounds=Bounds()))
-        await until(lambda: store.up)
-        return store
+        async def start(url, namespace="test", *, up=True, **rooms):
+            started = store.RedisStore(parse_address(url), namespace, Bounds(), **rooms)
+            await stack.enter_async_context(started.running())
+            await until(lambda: started.up == up)
+            return started
 
-    return start
+        yield start
+        monkeypatch.setattr(store, "_PARTING", 0.0)
 
 
 @pytest.fixture
 def patient(monkeypatch):
-    """A stall of a busy machine is not taken for an outage."""
+    """A stall of a busy machine is not taken for an outage. Calling it gives the real allowance for a while."""
+    real = health.ALLOWANCE
     monkeypatch.setattr(health, "ALLOWANCE", 60.0)
+
+    @contextmanager
+    def impatient():
+        with monkeypatch.context() as patch:
+            patch.setattr(health, "ALLOWANCE", real)
+            yield
+
+    return impatient

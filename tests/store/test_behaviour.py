@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import pytest
 import trustme
 
-from failsoft.store import Entered
+from failsoft.store import Bounds, Entered, open_store
 from tests.support import free_port
 from tests.support.redis import RedisServer, cluster, watched_pair
 from tests.support.stores import enter, lapses, seal, until
@@ -51,9 +51,10 @@ def url(request, tmp_path_factory):
 
 @pytest.fixture
 async def pair(url, replica):
+    if url == "memory":
+        return [open_store(url, namespace="test", bounds=Bounds())] * 2
     namespace = os.urandom(8).hex()
-    one = await replica(url, namespace)
-    return one, one if url == "memory" else await replica(url, namespace)
+    return await replica(url, namespace), await replica(url, namespace)
 
 
 async def test_the_copy_asked_for_last_wins(pair):

@@ -5,11 +5,12 @@ with RedisServer() as redis:
     redis.freeze(); redis.thaw()       # or kill and start, fill and make_room, flush
 """
 
+import asyncio
 import signal
 import subprocess
 import tempfile
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import redis
@@ -113,6 +114,49 @@ class RedisServer:
         }
         kinds = {key: self.client.type(key) for key in self.client.scan_iter()}
         return {key.decode(): readers[kind](key) for key, kind in kinds.items() if kind != b"none"}
+
+
+class Line:
+    """A relay to one server, to make it slow for one replica, or to lose its replies. `async with` opens it."""
+
+    def __init__(self, server):
+        self._server, self._relays = server, []
+        self.delay, self.cut = 0.0, False
+        self.drop_the_reply_to = None
+        """Bytes. The next request that holds them is run, and then its connection breaks."""
+
+    async def __aenter__(self):
+        self._listener = await asyncio.start_server(self._relay, "127.0.0.1", 0)
+        self.url = f"redis://127.0.0.1:{self._listener.sockets[0].getsockname()[1]}"
+        return self
+
+    async def __aexit__(self, *_):
+        self._listener.close()
+        for relay in self._relays:
+            relay.cancel()
+        await asyncio.gather(*self._relays, return_exceptions=True)
+
+    async def _relay(self, requests, client):
+        self._relays.append(asyncio.current_task())
+        doomed = False
+
+        async def forward():
+            nonlocal doomed
+            with suppress(OSError):
+                while (request := await requests.read(1 << 20)) and not self.cut:
+                    if self.drop_the_reply_to and self.drop_the_reply_to in request:
+                        doomed, self.drop_the_reply_to = True, None
+                    server.write(request)
+            server.close()
+
+        with ExitStack() as stack, suppress(OSError, asyncio.CancelledError):
+            stack.callback(client.close)
+            replies, server = await asyncio.open_connection("127.0.0.1", self._server.port)
+            stack.callback(server.close)
+            stack.callback(asyncio.create_task(forward()).cancel)
+            while (reply := await replies.read(1 << 20)) and not doomed:
+                await asyncio.sleep(self.delay)
+                client.write(reply)
 
 
 @contextmanager

@@ -37,6 +37,9 @@ class _Expendable:
     def lost(self, op: Op) -> None:
         pass
 
+    def is_current(self, op: Op) -> bool:
+        return False
+
 
 class Copies:
     def __init__(

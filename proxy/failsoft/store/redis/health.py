@@ -9,7 +9,6 @@ import asyncio
 import logging
 import time
 from contextvars import ContextVar
-from dataclasses import dataclass
 
 from failsoft.store.redis.address import Address
 
@@ -27,23 +26,18 @@ _LATE_TICK = 0.015
 _spent: ContextVar[tuple[float, ...]] = ContextVar("spent", default=())
 
 
-@dataclass(slots=True)
-class _Wait:
-    give_up: float
-    """On the monotonic clock."""
-    left: float
-    idle: float = 0.0
-    answered: bool = True
-
-
 class Health:
     def __init__(self, address: Address) -> None:
         self._address = address
         self.up = False
-        self.failed = False
-        """Not the opposite of `up`: at the start it is neither."""
+        self._failures = 0
+        """Since it was last up. At the start it is not up, and there are none."""
         self._settled_at = 0.0
-        self._waits: dict[asyncio.Future[None], _Wait] = {}
+        self._waits: dict[asyncio.Future[None], tuple[float, float]] = {}
+        """When each one's allowance began, by `_counted`, and when its patience ends, by the monotonic clock."""
+        self._counted = 0.0
+        self._idle = 0.0
+        """The part of `_counted` whose ticks came on time. Only that is charged to a task's later waits."""
         self._ticking = False
 
     @property
@@ -51,13 +45,15 @@ class Health:
         return self.up and time.monotonic() >= self._settled_at
 
     def fail(self, cause: str | Exception) -> None:
-        if not self.failed:
+        if not self._failures:
             log.warning(
                 "Redis at %s is out of reach, so going on from local memory: %s", self._address, self._say(cause)
             )
-        self.up, self.failed = False, True
+        self.up = False
+        self._failures += 1
         for future in self._waits:
-            self._abandon(future)
+            if not future.done():
+                future.set_result(None)
 
     def _say(self, cause: str | Exception) -> str:
         words = cause if isinstance(cause, str) else f"{type(cause).__name__}: {cause}"
@@ -66,52 +62,42 @@ class Health:
                 words = words.replace(password, "***")  # a server that doesn't know AUTH quotes its arguments
         return " ".join(words.split())
 
-    def recover(self) -> None:
-        if self.failed:
-            log.info("Redis at %s is in reach again", self._address)
-            self._settled_at = time.monotonic() + SETTLING
-        self.up, self.failed = True, False
-
     async def wait(self, future: asyncio.Future[None], patience: float = float("inf")) -> None:
         """Waits for Redis, for `patience` at most. If the task's allowance runs out first, Redis has failed."""
-        spent = _spent.get()
-        wait = await self._watch(future, _Wait(time.monotonic() + patience, ALLOWANCE - sum(spent)))
-        _spent.set((wait.idle, *spent)[: IN_A_ROW - 1])
-
-    async def is_prompt(self, future: asyncio.Future[None]) -> bool:
-        """Whether Redis answers so soon that a call could afford it each time."""
-        wait = await self._watch(future, _Wait(float("inf"), ALLOWANCE))
-        return wait.answered and wait.idle < ALLOWANCE / IN_A_ROW
-
-    async def _watch(self, future: asyncio.Future[None], wait: _Wait) -> _Wait:
-        self._waits[future] = wait
+        spent, idle = _spent.get(), self._idle
+        now = time.monotonic()
+        self._waits[future] = self._counted - sum(spent), now + patience
         if not self._ticking:
             self._ticking = True
-            asyncio.get_running_loop().call_later(_TICK, self._tick, time.monotonic())
+            asyncio.get_running_loop().call_later(_TICK, self._tick, now)
         try:
             await future
         finally:
             del self._waits[future]
-        return wait
+        _spent.set((self._idle - idle, *spent[: IN_A_ROW - 2]))
+
+    async def try_again(self, future: asyncio.Future[None]) -> None:
+        """An outage is over once Redis answers so soon that a call could afford it each time."""
+        failures = self._failures
+        _spent.set(())
+        await self.wait(future)
+        if failures != self._failures or (failures and _spent.get()[0] > ALLOWANCE / IN_A_ROW):
+            return
+        if failures:
+            log.info("Redis at %s is in reach again", self._address)
+            self._settled_at = time.monotonic() + SETTLING
+        self.up, self._failures = True, 0
 
     def _tick(self, previous: float) -> None:
         now = time.monotonic()
-        counted = min(now - previous, _LATE_TICK)
-        idle = counted if counted < 2 * _TICK else 0.0
-        for future, wait in self._waits.items():
-            if future.done():
-                continue
-            wait.left -= counted
-            wait.idle += idle
-            if wait.left <= 0:
+        self._counted += min(now - previous, _LATE_TICK)
+        if now - previous < 2 * _TICK:
+            self._idle += now - previous
+        for future, (began, give_up) in self._waits.items():
+            if self._counted - began >= ALLOWANCE and not future.done():
                 self.fail(f"it kept a call waiting for {ALLOWANCE * 1000:.0f} ms")
-            elif wait.give_up <= now + _TICK:
-                self._abandon(future)
+            elif give_up <= now and not future.done():
+                future.set_result(None)
         self._ticking = bool(self._waits)
         if self._ticking:
             asyncio.get_running_loop().call_later(_TICK, self._tick, now)
-
-    def _abandon(self, future: asyncio.Future[None]) -> None:
-        if not future.done():
-            self._waits[future].answered = False
-            future.set_result(None)

@@ -37,6 +37,19 @@ class Mirror(MemoryStore):
         own = self._open.get(shared.key)
         return replace(shared, whole=False) if own and own.opened <= self.torn_until else shared
 
+    def answers_for(self, key: str, entered_at: float) -> bool:
+        """Whether an entry's journal is still open, or was closed here. Any other was counted, maybe elsewhere."""
+        if journal := self._open.get(key):
+            return journal.opened <= entered_at
+        sealed = self._sealed.get(key)
+        return sealed is not None and sealed.note is not None
+
+    async def tidy(self, *, lapsing: bool) -> None:
+        """Lets journals lapse here while they do in Redis, which is where they are counted."""
+        self._pushed_out.clear()
+        if lapsing:
+            await self.lapsed()
+
     def keep_sealed(self, shared: Journal) -> None:
         """So that closing it again during an outage doesn't count as the first time."""
         self._open.setdefault(shared.key, OpenJournal(shared.serial, self._now())).serial = shared.serial

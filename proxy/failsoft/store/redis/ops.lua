@@ -8,6 +8,7 @@ local call = redis.call
 local expected, sent, late, headers = unpack(cjson.decode(ARGV[1]))
 local DAY = 86400000 -- how long a mark or an overdue journal waits for somebody to come back
 local VOIDS_KEPT = 1000
+local LIST_BYTES = 8 * 2 ^ 20 -- to read much more would hold up every replica
 
 local time = call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
@@ -22,6 +23,11 @@ end
 
 local function outlive(key, milliseconds)
   if call('PTTL', key) < milliseconds then call('PEXPIRE', key, milliseconds) end
+end
+
+-- A replay doesn't cut short the life that a later write has given.
+local function renew(key)
+  if late then outlive(key, left()) else call('PEXPIRE', key, left()) end
 end
 
 local ops = {}
@@ -166,11 +172,17 @@ end
 
 function ops.push(keys, value, limit)
   call('LTRIM', keys[1], math.max(call('RPUSH', keys[1], value) - limit, 0), -1)
-  call('PEXPIRE', keys[1], left())
+  renew(keys[1])
 end
 
 function ops.items(keys)
-  return call('LRANGE', keys[1], 0, -1)
+  local newest_first, size = {}, 0
+  for place = 1, call('LLEN', keys[1]) do
+    newest_first[place] = call('LINDEX', keys[1], -place)
+    size = size + #newest_first[place]
+    if size >= LIST_BYTES then break end
+  end
+  return newest_first
 end
 
 function ops.delete(keys)
@@ -180,7 +192,7 @@ end
 function ops.add(keys, amount)
   call('INCRBY', keys[1], amount)
   local total = call('GET', keys[1]) -- as text: Lua's numbers are exact only to 53 bits
-  call('PEXPIRE', keys[1], left())
+  renew(keys[1])
   return {total}
 end
 
@@ -188,7 +200,7 @@ function ops.rank(keys, member)
   local members = call('HLEN', keys[1])
   members = members + call('HSETNX', keys[1], member, members + 1)
   local rank = call('HGET', keys[1], member)
-  call('PEXPIRE', keys[1], left())
+  renew(keys[1])
   return {tonumber(rank), members}
 end
 

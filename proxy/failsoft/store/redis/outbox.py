@@ -32,6 +32,9 @@ class Owner(Protocol):
     def lost(self, op: Op) -> None:
         """Redis will never have `op`, and may lack any earlier one of the same name."""
 
+    def is_current(self, op: Op) -> bool:
+        """Whether a write that Redis has lost should be made again."""
+
 
 class Outbox:
     def __init__(self, link: Link, owner: Owner, *, room: int, backlog: int) -> None:
@@ -133,9 +136,9 @@ class Outbox:
     def _rewind(self, shard: int, refused: Sequence[Op], mark: int) -> None:
         self._owner.fail("it has lost data, as by a flush, a restart or a fail-over")
         self._marks[shard] = mark
-        again = [op for op in self._backlog if op.shard == shard and op.number > mark]
+        again = [op for op in self._backlog if op.shard == shard and op.number > mark and self._owner.is_current(op)]
         self._backlog = deque(op for op in self._backlog if op.shard != shard or op.number <= mark)
-        self._backlogged -= sum(op.size for op in again)
+        self._backlogged = sum(op.size for op in self._backlog)
         self._queue = deque(sorted([*again, *refused, *self._queue], key=lambda op: op.number))
         self._queued = sum(op.size for op in self._queue)
         for op in self._forgotten.values():

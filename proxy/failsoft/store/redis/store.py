@@ -24,6 +24,7 @@ _HEARTBEAT = 0.25
 _PARTING = 1.0
 """The longest that starting waits for a first answer, and stopping for the last."""
 _LAPSE_PAGES = 16
+_ENTRIES = ("enter", "amend")
 
 
 class RedisStore:
@@ -71,10 +72,9 @@ class RedisStore:
             else:
                 await self._outbox.sent()
                 self._copies.listen()
-                if not self._health.failed or await self._health.is_prompt(self._outbox.sent()):
-                    self._health.recover()
-                    self._losing = False
-                    self._tried.set()
+                await self._health.try_again(self._outbox.sent())
+                self._losing &= not self.up
+                self._tried.set()
             await asyncio.sleep(_HEARTBEAT)
 
     def fail(self, cause: str | Exception) -> None:
@@ -87,8 +87,11 @@ class RedisStore:
         self._losing = True
         if op.name == "void":
             self._copies.cover_for(op)
-        elif op.name in ("enter", "amend"):
+        elif op.name in _ENTRIES:
             self._mirror.torn_until = max(self._mirror.torn_until, op.at)
+
+    def is_current(self, op: Op) -> bool:
+        return op.name not in _ENTRIES or self._mirror.answers_for(text(op.args[0]), op.at)
 
     async def _write(self, op: Op) -> Reply | None:
         """Redis's reply, if it comes in time. If not, the operation stays in line."""
@@ -162,7 +165,7 @@ class RedisStore:
             hand_out(seal.reply)
 
     async def lapsed(self) -> Sequence[Journal]:
-        await self._mirror.lapsed()  # only to make room: Redis has these too, or will
+        await self._mirror.tidy(lapsing=self._health.settled)
         for _ in range(_LAPSE_PAGES):
             if not self._health.settled or await self._lapse_a_page() < PAGE:
                 break
@@ -190,7 +193,7 @@ class RedisStore:
 
     async def items(self, key: str) -> Sequence[bytes]:
         reply = await self._read(self._layout.items(key))
-        return await self._mirror.items(key) if reply is None else reply
+        return await self._mirror.items(key) if reply is None else reply[::-1]
 
     def clear(self, key: str) -> None:
         self._mirror.clear(key)
