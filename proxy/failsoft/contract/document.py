@@ -11,6 +11,7 @@ from types import NoneType
 from typing import Any
 
 from failsoft.contract import files, shape, syntax
+from failsoft.contract.credentials import SHORTEST
 from failsoft.contract.models import Schema, Section
 from failsoft.contract.problems import Key, Problem
 from failsoft.contract.syntax import Node, Unreadable
@@ -42,11 +43,10 @@ class Document:
         """`None` if the file could not be read."""
 
     def problem(self, key: Key, message: str) -> Problem:
-        """`message` at the line of `key`, or of the nearest key around it that the file has."""
+        """`message` at the line of `key`, or of the nearest key around it, with each variable's value unsaid."""
         for at, name, value in self.variables:
-            if value and at[: len(key)] == key:
-                forms = "|".join(map(re.escape, (value, repr(value)[1:-1])))
-                message = re.sub(rf"(?<!\w)({forms})(?!\w)", f"${{{name}}}", message)
+            if len(value) >= SHORTEST and key and at[: len(key)] == key:
+                message = message.replace(repr(value)[1:-1], f"${{{name}}}").replace(value, f"${{{name}}}")
         while key and key not in self._lines:
             key = key[:-1]
         return Problem(self.file, self._lines.get(key, 1), message)

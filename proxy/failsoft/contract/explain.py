@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pydantic import ValidationError
@@ -55,6 +55,8 @@ class Mistake:
     message: str
     meant: str | None = None
     """The name of the key that a misspelt one stands for."""
+    in_text: bool = False
+    """The key and the shape are right, and only the text is wrong. Another value of a variable could mend it."""
 
 
 def explain(model: type[Section], data: Mapping[str, Any], error: ValidationError) -> list[Mistake]:
@@ -64,7 +66,8 @@ def explain(model: type[Section], data: Mapping[str, Any], error: ValidationErro
     chosen: dict[Key, Mistake] = {}
     for key, each in sorted(found, key=lambda pair: pair[1]["type"].endswith("_type")):
         if key not in chosen and (key not in around or "[key]" in each["loc"]):
-            chosen[key] = _mistake(model, key, each)
+            structural = each["type"].endswith(("_type", "_forbidden")) or "[key]" in each["loc"]
+            chosen[key] = replace(_mistake(model, key, each), in_text=not structural)
     meant = {mistake.meant for mistake in chosen.values()}
     missing = {key for key, each in found if each["type"] == "missing"}
     return [mistake for key, mistake in chosen.items() if not (key in missing and key[-1] in meant)]
@@ -87,7 +90,7 @@ def _mistake(model: type[Section], key: Key, error: Mapping[str, Any]) -> Mistak
     name = next(part for part in reversed(key) if isinstance(part, str))
     at = shape.dotted(tuple(shown(part) if isinstance(part, str) else part for part in key))
     if error["type"] == "extra_forbidden" or ("[key]" in error["loc"] and shape.keys(model, key[:-1])):
-        return _unknown(model, key, at)
+        return _unknown(model, key, at, error["input"])
     if error["type"] == "missing":
         return Mistake(key, f"{at} is missing: add it, as in `{_EXAMPLES.get(name, name)}`")
     if error["type"] == "value_error":
@@ -95,7 +98,7 @@ def _mistake(model: type[Section], key: Key, error: Mapping[str, Any]) -> Mistak
         return Mistake(key, f"{at} {cause}" if cause.startswith(("must", "is ")) else f"{at}: {cause}")
     if (words := shape.words(model, key)) and isinstance(word := error["input"], str):
         mend = f"did you mean `{word.upper()}`?" if word.upper() in words else choose(word, words)
-        return Mistake(key, f"{at}: `{shown(word)}` is not {_NOUNS.get(name, 'a choice')}: {mend}")
+        return Mistake(key, f"{at}: `{repr(word)[1:-1]}` is not {_NOUNS.get(name, 'a choice')}: {mend}")
     return Mistake(key, f"{at} {_demand(model, key, name, error)}")
 
 
@@ -121,26 +124,25 @@ def _demand(model: type[Section], key: Key, name: str, error: Mapping[str, Any])
     return f"{demand} with keys from {', '.join(keys)}" if (keys := shape.keys(model, key)) else demand
 
 
-def _unknown(model: type[Section], key: Key, at: str) -> Mistake:
+def _unknown(model: type[Section], key: Key, at: str, value: Any) -> Mistake:
     name, siblings = str(key[-1]), shape.keys(model, key[:-1])
     start = f"unknown reason `{shown(name)}`" if "default" in siblings else f"unknown key `{at}`"
     if "\xa0" in name:
         return Mistake(key, f"{start}: replace its no-break spaces with plain ones", name.strip())
     if ":" in name:
         return Mistake(key, f"{start}: put a space after the colon", name.partition(":")[0])
-    for meant, mend in _guesses(model, key, siblings):
+    for meant, mend in _guesses(model, key, siblings, isinstance(value, dict)):
         return Mistake(key, f"{start}: {mend}", meant)
     return Mistake(key, f"{start}: use one of {', '.join(siblings)}")
 
 
-def _guesses(model: type[Section], key: Key, siblings: Sequence[str]) -> Iterator[tuple[str, str]]:
+def _guesses(model: type[Section], key: Key, siblings: Sequence[str], maybe_row: bool) -> Iterator[tuple[str, str]]:
     """The key that was meant and how to get there, likeliest first."""
     name = str(key[-1])
-    synonym = _SYNONYMS.get(name, name)
-    for word, cutoff in ((name, 0.85), (synonym, 1.0), (name, 0.7)):
+    for word, cutoff in ((_SYNONYMS.get(name, name), 0.85), (name, 0.7)):
         if meant := nearest(word, siblings, cutoff):
             yield meant, f"did you mean `{meant}`?"
-        elif home := _home(model, word, key, max(cutoff, 0.8)):
+        elif home := _home(model, word, key, max(cutoff, 0.8), maybe_row):
             yield str(home[-1]), f"did you mean `{shape.dotted(home)}`?"
     for word in re.split(r"[_.-]", name):
         if word in siblings:
@@ -150,9 +152,10 @@ def _guesses(model: type[Section], key: Key, siblings: Sequence[str]) -> Iterato
         yield name, f"it belongs in {where}"
 
 
-def _home(model: type[Section], word: str, key: Key, cutoff: float) -> Key | None:
+def _home(model: type[Section], word: str, key: Key, cutoff: float, maybe_row: bool) -> Key | None:
     """The nearest other place that has such a key."""
     places = [place for place in shape.every_key(model) if isinstance(place[-1], str) and place[-1] != shape.ANY_NAME]
+    places = [place for place in places if maybe_row or "default" not in shape.keys(model, place[:-1])]
     meant = nearest(word, {str(place[-1]) for place in places}, cutoff)
 
     def shared(place: Key) -> int:

@@ -14,7 +14,7 @@ from failsoft.contract.shape import dotted
 from failsoft.contract.terms import Terms, Tool
 from failsoft.model import Action, Reason, Severity
 
-_RESTS_ON = ("severity", "default", "effect", "read_when", "format", "labels_read", "fallback", "tools", "failures")
+_RESTS_ON = ("severity", "default", "effect", "read_when", "format", "labels_read", "fallback", "tools")
 SOMEBODY = Escalation(url="https://example.com")
 
 
@@ -23,7 +23,9 @@ def errors(written: Behaviour, at: Key, tool: Tool) -> Iterator[Finding]:
         for name, row in tuning.failures.items():
             yield from _by_itself((*key, "failures", name), row)
     for key, action, why in _idle(written, at, tool, generous=True):
-        yield Finding(key, f"`{action}` can never happen in {dotted(key[:-2])}, because {why}", _RESTS_ON)
+        mend = "" if ": " in why else ": remove it"
+        rests_on = _RESTS_ON if action in (Action.CACHE, Action.FALLBACK) else _RESTS_ON[:2]
+        yield Finding(key, f"`{action}` can never happen in {dotted(key[:-2])}, because {why}{mend}", rests_on)
 
 
 def warnings(written: Behaviour, at: Key, tool: Tool) -> Iterator[Finding]:

@@ -46,7 +46,9 @@ class ContractError(Exception):
 
 
 def nearest(word: str, options: Iterable[str], cutoff: float = 0.7) -> str | None:
-    return next(iter(get_close_matches(word.lower().replace("-", "_"), list(options), 1, cutoff)), None)
+    word, options = word.lower().replace("-", "_"), list(options)
+    shuffled = [option for option in options if sorted(option) == sorted(word)]  # difflib misses `ulr` for `url`
+    return next(iter(get_close_matches(word, options, 1, cutoff) or shuffled), None)
 
 
 def choose(word: str, options: Iterable[str]) -> str:

@@ -56,7 +56,7 @@ class Reading(Generic[Written]):
             except ValidationError as error:
                 mistakes = explain(model, data, error)
             if first:
-                self.problems += [self.document.problem(m.key, m.message) for m in mistakes if not self._excused(m)]
+                self.problems += [problem for mistake in mistakes for problem in self._unless_unset(mistake)]
                 data, first = deepcopy(data), False
             self.doubts.update(mistake.meant for mistake in mistakes if mistake.meant)
             places = [place for mistake in mistakes if (place := _place(data, mistake.key))]
@@ -66,11 +66,13 @@ class Reading(Generic[Written]):
                 holder.pop(name, None)
                 self.doubts.add(name)
 
-    def _excused(self, mistake: Mistake) -> bool:
-        """Whether the value is wrong only for want of a variable. Nothing can be checked without the tool's name."""
+    def _unless_unset(self, mistake: Mistake) -> Iterator[Problem]:
+        """A value that is wrong only for want of its variable is no mistake."""
         key = mistake.key
-        wanting = any(at[: len(key)] == key for at, _ in self.document.unset)
-        return wanting and not mistake.message.startswith("unknown") and key != ("tool",)
+        if not (mistake.in_text and any(at[: len(key)] == key for at, _ in self.document.unset)):
+            yield self.document.problem(key, mistake.message)
+        elif key == ("tool",):
+            yield self.document.problem(key, "nothing can be checked without the name: give its variable a default")
 
     def _settle(self, written: Written) -> Written:
         if isinstance(written, Contract):

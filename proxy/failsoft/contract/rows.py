@@ -110,7 +110,7 @@ def obstacle(
         return f"a {severity} failure allows only {' and '.join(sorted(ALLOWED[severity]))}{mend}"
     match action:
         case Action.RETRY if reason not in TRANSIENT and not (by_name and reason in _RETRIED_BY_NAME):
-            return f"{reason} is never retried, because asking again would not help"
+            return f"asking again does not help with {reason}"
         case Action.SERVE if reason not in IMPERFECT and not (by_name and reason is Reason.SUSPICIOUS):
             return f"{reason} brings no data to serve"
         case Action.ESCALATE if agent.escalation is None:

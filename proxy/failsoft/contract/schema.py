@@ -9,6 +9,7 @@ from typing import Any
 from failsoft.contract import presets
 from failsoft.contract.models import Agent, Contract
 from failsoft.contract.values import format_duration
+from failsoft.model import Reason
 
 _VARIABLE = {"type": "string", "pattern": r"\$\{"}
 _NAME = r"^[^\s/]+$"  # `\w` is ASCII alone in an editor's regular expressions
@@ -30,7 +31,7 @@ def json_schema(model: type[Contract] | type[Agent]) -> dict[str, Any]:
 
 
 def _as_written(schema: dict[str, Any]) -> dict[str, Any]:
-    schema = {key: value for key, value in schema.items() if key != "title"}
+    schema = {key: value for key, value in schema.items() if key not in ("title", "gt")}
     notes = {key: schema.pop(key) for key in ("description", "default") if key in schema}
     if not isinstance(notes.get("default"), str | int | float):
         notes.pop("default", None)
@@ -46,6 +47,8 @@ def _as_written(schema: dict[str, Any]) -> dict[str, Any]:
         schema["pattern"] = _NAME
     if schema.get("type") == "string" and "enum" not in schema and "const" not in schema and "ms|" not in str(schema):
         schema["type"] = ["string", "number", "boolean"]
+    if len(schema) == 1 and "string" in schema["type"]:
+        return notes | schema
     return notes | {"anyOf": [schema, {"$ref": "#/$defs/Variable"}]}
 
 
@@ -55,6 +58,9 @@ def _collection(schema: dict[str, Any]) -> dict[str, Any]:
             schema[key] = _as_written(schema[key])
     if "properties" in schema:
         schema["properties"] = {name: _as_written(each) for name, each in schema["properties"].items()}
+    if schema.get("additionalProperties") == {"$ref": "#/$defs/RowSpec"}:  # named, so that an editor can offer them
+        schema["properties"] = dict.fromkeys(["default", *Reason], schema["additionalProperties"])
+        schema["additionalProperties"] = False
     for pattern, values in schema.pop("patternProperties", {}).items():
         schema["propertyNames"] = {"pattern": _NAME if pattern.startswith(r"^\w") else pattern}
         schema["additionalProperties"] = _as_written(values)

@@ -20,12 +20,19 @@ _VARIABLE = re.compile(r"\$\{\w+(:-[^}\n\"']*)?\}")
 _PUNCTUATION, _MASKS = "{}[],", "\ufdd0\ufdd1\ufdd2\ufdd3\ufdd4"
 _MASK, _UNMASK = str.maketrans(_PUNCTUATION, _MASKS), str.maketrans(_MASKS, _PUNCTUATION)
 
+_PASTED = {
+    r" *\t": "YAML can't be indented with tabs: use spaces",
+    r"[ -]*(\w+:?)?\xa0": "this has a no-break space: type a plain one",
+    r"[ -]*\w+：": "this has a full-width colon: type `: `",
+    r"```": "this is a Markdown fence: remove the line",
+}
 _MENDS = {
     "unknown escape": "a backslash is special between double quotes: use single quotes",
     "mapping values": "check the indentation, and put quotes around a value that holds `: `",
     "expected ':'": "write `key: value`, with a space after the colon",
     "expected ','": "close each bracket, and put quotes around a value that holds any of `{}[],`",
     "expected key": "line it up with the keys beside it, and put quotes around the whole of a value",
+    "nesting depth": "make it flatter",
     "end of stream": "close the quote",
 }
 
@@ -67,8 +74,10 @@ def _explain(error: Any, text: str) -> Unreadable:
     """The parser's own message would quote the line, which may hold a secret."""
     unfinished = error.context_mark and re.search("flow|quoted|simple key", error.context)
     index = (error.context_mark if unfinished else error.problem_mark).line
-    if re.match(r" *\t", "".join(text.splitlines()[error.problem_mark.line :][:1])):
-        return Unreadable(error.problem_mark.line + 1, "YAML can't be indented with tabs: use spaces")
+    for number, line in enumerate(text.splitlines()[: error.problem_mark.line + 1], 1):
+        for sign, message in _PASTED.items():
+            if number >= index and re.match(sign, line):  # the parser may stumble only on the line after
+                return Unreadable(number, message)
     mend = next((mend for sign, mend in _MENDS.items() if sign in error.problem), "put quotes around the value")
     return Unreadable(index + 1, f"this is not valid YAML ({error.problem}): {mend}")
 

@@ -20,7 +20,8 @@ def faults(written: Tls, located: Tls) -> Iterator[tuple[str, str, bool]]:
         if "-----BEGIN" in path:
             yield name, "must be the path of a PEM file, not its content", False
         else:
-            yield name, f"names no file: there is no {getattr(located, name)}", name == "key" or path.startswith("/")
+            mend = "a relative path starts in the folder of this file"
+            yield name, f"names no file ({path}): {mend}", name == "key" or path.startswith("/")
     if written.key and not written.cert:
         yield "key", "has no certificate: add `cert`", False
     if not missing:

@@ -1,0 +1,79 @@
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+from failsoft.contract import load
+from tests.contract.commands import run
+
+URL = "https://api.example.com/v1"
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("name", "url"),
+    [("stock", URL), ("库存", "http://[::1]:9000/a,b?q={x}"), ("null", URL + "/${a}:"), ("1.10", URL), ("refund", URL)],
+)
+def test_a_draft_passes_a_strict_check_and_loads_as_it_was_given(name, url):
+    assert f"failsoft serve {shlex.quote(f'{name}.yaml')}" in run("init", name, url, "--preset", "github").stdout
+    assert run("check", f"{name}.yaml", "--strict").exit_code == 0
+    contract = load(Path()).tools[name].contract
+    assert (contract.upstream.url, contract.preset) == (url, "github")
+
+
+def test_its_commented_keys_work_too():
+    text = run("init", "stock", URL, "--output", "-").stdout
+    assert list(Path().iterdir()) == []
+    Path("stock.yaml").write_text(re.sub(r"(?m)^( *)# (?=[a-z_]+: )", r"\1", text))
+    assert load(Path(), {"STOCK_TOKEN": "abc123"}).secrets == {"abc123"}
+
+
+def test_it_goes_into_the_contracts_folder_if_there_is_one_and_never_overwrites():
+    Path("contracts").mkdir()
+    assert "failsoft serve contracts\n" in run("init", "stock", URL).stdout
+    again = run("init", "stock", "https://other.example.com")
+    assert (again.exit_code, "already exists" in again.stderr) == (1, True)
+    assert URL in Path("contracts/stock.yaml").read_text()
+
+
+@pytest.mark.parametrize(("output", "file"), [("a/b.yml", "a/b.yml"), ("a", "a/stock.yaml")])
+def test_output_names_a_file_or_a_folder(output, file):
+    run("init", "stock", URL, "--output", output)
+    assert list(load(Path(file)).tools) == ["stock"]
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "http://me:hunter2@example.com",
+        URL + "?api_key=hunter2",
+        "https://example.com/hook/hunter2AbCdEfGh1234567890xyz",
+    ],
+)
+def test_a_credential_stays_out_of_the_file_and_the_output(url):
+    result = run("init", "my-api", url)
+    assert "export MY_API_URL=" in result.stdout
+    assert "hunter2" not in result.output + Path("my-api.yaml").read_text()
+    assert run("check", ".", "--strict").exit_code == 0
+    assert "example.com" in load(Path(), {"MY_API_URL": url}).tools["my-api"].contract.upstream.url
+
+
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        (("../x", URL), "NAME"),
+        (("_agent", URL), "agent-wide"),
+        (("x", "example.com"), "full URL"),
+        (("x", URL + "\nstakes: low"), "full URL"),
+        (("x", URL, "--preset", "githb"), "did you mean `github`?"),
+    ],
+)
+def test_bad_arguments_write_nothing(arguments, said):
+    result = run("init", *arguments)
+    assert (result.exit_code, list(Path().iterdir())) == (1, [])
+    assert said in result.stderr

@@ -1,0 +1,76 @@
+from failsoft.contract import examine
+from failsoft.contract.review import review
+from failsoft.model import HELD, Reason
+from tests.contract.support import contract, write, write_examples
+
+
+def tables(folder, name="t", env=None):
+    report = examine(folder, env or {})
+    assert report.errors == []
+    return review(report.catalog, name, report.unset[name]).tables
+
+
+def line(table, reason):
+    [found] = [each for each in table.lines if reason in each.reasons]
+    return found
+
+
+def test_each_reason_stands_once_with_the_row_that_runs(tmp_path):
+    variants = examine(write_examples(tmp_path), {}).catalog.tools["inventory"].variants
+    for table in tables(tmp_path, "inventory"):
+        for reason in Reason:
+            shown, row = line(table, reason), variants[None, table.intent].row(reason, None)
+            assert shown.severity == row.severity
+            if reason not in HELD:
+                assert tuple(action for action in shown.actions if action != "refuse") == row.do
+
+
+def test_a_line_says_what_the_user_is_told_and_where_it_comes_from(tmp_path):
+    plain, checkout = tables(write_examples(tmp_path), "inventory")
+    assert line(plain, "timeout").told == (
+        "This answer may be incomplete: inventory did not answer in time. "
+        "It uses data from (date and time). Verify stock before checkout."
+    )
+    assert line(plain, "timeout").actions == ("retry", "cache", "fallback", "refuse")
+    assert line(plain, "not_found").told is None
+    assert [line(plain, name).inherited for name in ("timeout", "auth", "stale")] == [None, "_agent.yaml", "built in"]
+    assert (line(checkout, "empty").inherited, line(checkout, "empty").as_above) == ("the contract", True)
+    assert dict(checkout.facts) == {
+        "Chosen": "when query.purpose is checkout, or by Failsoft-Intent: checkout",
+        "Data age": "never used after 1m",
+    }
+    assert dict(plain.facts)["Hand-off"] == "by a webhook at hooks.example.com"
+
+
+def test_an_open_circuit_shows_each_row_that_it_can_stand_for(tmp_path):
+    [table] = tables(write(tmp_path, t=contract(), _agent="defaults: {failures: {timeout: {severity: fatal}}}"))
+    after_timeout = line(table, "circuit_open after timeout")
+    assert (after_timeout.severity, after_timeout.inherited) == ("fatal", "_agent.yaml")
+    assert (line(table, "circuit_open").severity, line(table, "circuit_open").actions) == ("disclose", ("refuse",))
+
+
+def test_mcp_tools_with_the_same_terms_share_a_table(tmp_path):
+    rest = "protocol: mcp\ntools: {a: {effect: read}, b: {timeout: 1s}, c: {effect: read, intents: {i: {}}}}"
+    found = tables(write(tmp_path, t=contract(rest)))
+    assert [table.title for table in found] == ["", "Tools a, c", "Tool b", "Tool c, intent i"]
+    assert found[1].facts == (("Effect", "reads"),)
+
+
+def test_an_unset_variable_is_shown_as_itself_and_not_as_a_default(tmp_path):
+    text = "tool: t\nupstream: {url: ${URL}}\nmax_age: ${AGE}\nintents: {i: {max_age: 1m, deadline: ${SOON}}}"
+    plain, intent = (
+        dict(table.facts) for table in tables(write(tmp_path, t=text, _agent="defaults: {deadline: ${D}}"))
+    )
+    assert plain["Upstream"] == "an address that depends on ${URL}"
+    assert (plain["Data age"], plain["Time"]) == ("never used after ${AGE}", "${D} for a call, 10s for an attempt")
+    assert (intent["Data age"], intent["Time"]) == ("never used after 1m", "${SOON} for a call, 10s for an attempt")
+
+
+def test_no_secret_is_in_it(tmp_path):
+    text = (
+        "tool: t\nupstream: {url: 'https://me:hunter2@t/hunter3?x=hunter4'}\ndescription: uses ${TOKEN}\n"
+        "intents: {i: {when: {headers.x-api-key: hunter5, body.a: '${TOKEN}'}}}\n"
+        "failures: {default: {do: [escalate], user_action: 'Quote ${TOKEN}.'}}"
+    )
+    write(tmp_path, t=text, _agent="escalation: {url: 'https://hooks/hunter6'}")
+    assert "hunter" not in repr(tables(tmp_path, env={"TOKEN": "hunter7"}))

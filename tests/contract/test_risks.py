@@ -1,0 +1,73 @@
+import pytest
+
+from failsoft.contract import examine
+from tests.contract.support import contract, write
+
+CACHED = "failures: {default: {do: [cache]}}\n"
+FALLS_BACK = "failures: {default: {do: [fallback]}}\n"
+
+
+def upstream(keys):
+    return f"tool: t\nupstream: {{{keys}}}"
+
+
+def warnings(folder, text, **others):
+    write(folder, t=text, u=contract(tool="u"), w=contract("effect: write", "w"), **others)
+    report = examine(folder, {"KEY": "from-env"})
+    assert report.errors == []
+    return [problem.message for problem in report.warnings]
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        (upstream("url: 'https://t', headers: {Authorization: Bearer abc123}"), "secret written in the file"),
+        (upstream("url: 'https://me:abc123@t'"), "secret written in the file"),
+        (upstream("url: 'https://t?key=${NO_KEY:-abc123}'"), "secret written in the file"),
+        (upstream("url: 'https://t', headers: {X-Key: $API_KEY}"), "write a variable as ${NAME}"),
+        (upstream("url: 'http://example.com', headers: {X-Key: ${UNSET}}"), "use https"),
+        (upstream("url: 'http://example.com?key=${UNSET}'"), "use https"),
+        (contract(CACHED + "stakes: high\nintents: {i: {}}"), "set `max_age`"),
+        (contract("effect: read", "send_email"), "sounds like a write"),
+        (contract("effect: idempotent", "refund"), "sounds like a write"),
+        (contract("protocol: mcp\ntools: {deleteFile: {effect: read}}"), "sounds like a write"),
+        (contract("deadline: 10s"), "never retried"),
+        (contract("retry: {hedge_after: 10s}"), "shorten hedge_after"),
+        (contract(CACHED + "cache: {ignore_headers: [X-Api-Key]}"), "another's copy"),
+        (contract(FALLS_BACK + "fallback: {tool: u, forward_credentials: true}"), "credentials go to `u`"),
+        (contract(FALLS_BACK + "fallback: {tool: w}"), "`w` writes"),
+        (contract("freshness: 1h\nmax_age: 1m"), "above max_age"),
+        (contract("fallback: {tool: u}"), "no row uses `fallback`"),
+        (contract("cache: {keep: 1m}"), "no row uses `cache`"),
+        (contract("failures: {default: {do: [escalate]}}"), "set `escalation.url`"),
+        (contract(CACHED + "protocol: mcp"), "add `effect: read`"),
+    ],
+)
+def test_a_risky_choice_gets_one_warning(tmp_path, text, said):
+    [warning] = warnings(tmp_path, text)
+    assert said in warning
+    assert "abc123" not in warning
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        upstream("url: 'https://t', headers: {Authorization: Bearer ${KEY}, X-Key: ${UNSET}, X-Tenant: acme-corp}"),
+        upstream("url: 'https://me:${UNSET}@t'"),
+        *(upstream(f"url: 'http://{host}?key=${{KEY}}'") for host in ("127.0.0.1", "shop", "shop.prod.svc", "${H}")),
+        contract(CACHED + "stakes: high\nmax_age: ${UNSET}"),
+        contract("effect: read", "refund_status"),
+        contract("effect: read", "books"),
+        contract("effect: idempotent", "delete_file"),
+        contract("deadline: 5s\nretry: {attempts: 1}"),
+        contract("freshness: 1h\nintents: {i: {max_age: 1m}}"),
+        contract("fallback: {tool: u}\nintents: {i: {failures: {timeout: {do: [fallback]}}}}"),
+    ],
+)
+def test_a_sane_contract_gets_none(tmp_path, text):
+    assert warnings(tmp_path, text) == []
+
+
+def test_a_raw_contract_is_told_that_it_loses_the_agents_screening(tmp_path):
+    [warning] = warnings(tmp_path, contract("format: raw"), _agent="defaults: {reply: {untrusted: true}}")
+    assert "not screened" in warning

@@ -1,0 +1,57 @@
+import pytest
+
+from failsoft.contract.when import ReplySelector, ReplyWhen, RequestWhen
+
+VIEW = {
+    "status": 200,
+    "headers": {"x-left": "0", "x-cached": "True"},
+    "body": {"ok": False, "n": 0, "s": "7", "rows": [{"id": 4}], "headers": {"A": [1]}, "库存": 2, "big": float("inf")},
+}
+
+
+@pytest.mark.parametrize(
+    ("when", "holds"),
+    [
+        ({"status": [200, 201], "body.ok": False}, True),
+        ({"status": 200, "body.ok": True}, False),
+        ({"body.ok": 0}, False),
+        ({"body.n": False}, False),
+        ({"body.s": 7}, False),
+        ({"body.s": {"gt": 6, "lt": 8}}, True),
+        ({"body.ok": {"lt": 1}}, False),
+        ({"body.gone": {"exists": False}, "body.n": {"exists": True}}, True),
+        ({"body.s": {"not": {"matches": r"^\d$"}}}, False),
+        ({"headers.X-Left": 0, "headers.x-left": "0", "headers.x-cached": True}, True),
+        ({"headers.x-gone": 0}, False),
+    ],
+)
+def test_every_test_must_hold(when, holds):
+    assert ReplyWhen(when)(VIEW) is holds
+
+
+def test_a_method_matches_in_any_case_and_a_query_number_as_text():
+    assert RequestWhen({"method": "post", "query.page": 2})({"method": "POST", "query": {"page": "2"}})
+
+
+@pytest.mark.parametrize(
+    ("source", "value"),
+    [
+        ("body.库存", 2),
+        ("body.rows.0.id", 4),
+        ("body.rows.1.id", None),
+        ("body.rows[0:1].id", [4]),
+        ("body.headers.A[0]", 1),
+        ('headers."X-Left"', "0"),
+        ("to_number(headers.X-Left)", 0),
+        ("length(body.n)", None),
+        ("ceil(body.big)", None),
+    ],
+)
+def test_a_selector_picks_a_value_or_none(source, value):
+    assert ReplySelector(source)(VIEW) == value
+
+
+@pytest.mark.parametrize("source", ["", "@", "query.a", "body[", "length(body, body)", "nope(body)", 3])
+def test_a_selector_that_could_never_work_is_refused(source):
+    with pytest.raises(ValueError, match=r"select|JMESPath"):
+        ReplySelector(source)
