@@ -1,16 +1,8 @@
-"""Runs the commands that work on contracts."""
+"""Runs `failsoft` in this process."""
 
-import typer
 from typer.testing import CliRunner
 
-from failsoft.cli.check import check
-from failsoft.cli.init import init
-from failsoft.cli.schema import schema
-from failsoft.cli.show import show
-
-app = typer.Typer()
-for command in (check, init, schema, show):
-    app.command()(command)
+from failsoft.cli import app
 
 
 def run(*arguments, **env):

@@ -90,7 +90,7 @@ def _path(path: str, key: Key) -> Iterator[Finding]:
         yield Finding(key, f"{dotted(key)} must be a path alone: put the rest in `query`", ("path",))
     for source in pieces[1::2]:
         try:
-            RequestSelector(source)
+            RequestSelector(source.strip())
         except ValueError as error:
             yield Finding(key, f"{dotted(key)}: {error}", ("path",))
 

@@ -16,7 +16,7 @@ from failsoft.contract.models import Schema, Section
 from failsoft.contract.problems import Key, Problem
 from failsoft.contract.syntax import Node, Unreadable
 from failsoft.contract.values import is_http_url
-from failsoft.contract.when import When
+from failsoft.contract.when import ReplyWhen, RequestWhen
 
 STAND_IN = "00000000"
 """Fills a URL where a variable is not set, so that the rest can still be checked. It passes as host, port or path."""
@@ -74,7 +74,7 @@ class Document:
     def _value(self, node: Node, key: Key, *, typed: bool) -> Any:
         self._lines[key] = node.line
         kinds = () if typed else shape.expected(self.model, key)
-        typed = typed or any(shape.is_a(kind, When) or kind is Schema for kind in kinds)
+        typed = typed or any(kind is ReplyWhen or kind is RequestWhen or kind is Schema for kind in kinds)
         if isinstance(node.value, list):
             return [self._value(item, (*key, index), typed=typed) for index, item in enumerate(node.value)]
         if isinstance(node.value, dict):
@@ -87,6 +87,9 @@ class Document:
         return _typed(text) if typed and node.plain else text
 
     def _fill(self, written: str, key: Key) -> str:
+        self.written[key] = written
+        if "${" not in written:
+            return written
         is_url = key[-1] == "url" or key[-2:-1] == ("follow_to",)
 
         def value(use: re.Match[str]) -> str:
@@ -105,7 +108,6 @@ class Document:
             self.variables.append((key, name, found))
             return found
 
-        self.written[key] = written
         text = _USE.sub(value, written)
         incomplete = any(at == key for at, _ in self.unset[-1:])
         return f"https://{STAND_IN}" if is_url and incomplete and not is_http_url(text) else text

@@ -25,7 +25,8 @@ upstream:
   timeout: 10s      # one attempt
 deadline: 30s       # the whole call
 {preset}# effect: read      # by default GET, HEAD and OPTIONS read, and the rest write
-max_age: 1h         # no older data is ever returned
+# max_age: 24h      # no older data is ever returned, even if it is live
+cache: {{keep: 1h}}   # how long a copy may stand in
 failures:
   # Severity: recoverable (mend it or refuse), disclose (a substitute is fine,
   # if the user is told) or fatal (no substitute; the task stops).
