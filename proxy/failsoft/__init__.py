@@ -1,1 +1,48 @@
-"""failsoft: a sidecar between an LLM agent and its tools."""
+"""failsoft: a sidecar between an LLM agent and its tools.
+
+These names are the agent's side. They load when first used, because the sidecar's own process runs this file too.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from failsoft.client.asynchronous import AsyncClient, AsyncTurn
+    from failsoft.client.envelope import Envelope, Failure, NoData
+    from failsoft.client.report import Budget, Closing
+    from failsoft.client.synchronous import Client, Turn
+    from failsoft.client.turn import current_turn
+    from failsoft.model import Degraded
+else:  # out of a type checker's sight, or it would accept any name
+    _HOMES = {
+        "client.asynchronous": ("AsyncClient", "AsyncTurn"),
+        "client.envelope": ("Envelope", "Failure", "NoData"),
+        "client.report": ("Budget", "Closing"),
+        "client.synchronous": ("Client", "Turn"),
+        "client.turn": ("current_turn",),
+        "model": ("Degraded",),
+    }
+
+    def __getattr__(name):
+        for module, names in _HOMES.items():
+            if name in names:
+                return getattr(import_module(f"failsoft.{module}"), name)
+        raise AttributeError(f"module 'failsoft' has no attribute {name!r}")
+
+    def __dir__():
+        return [*globals(), *__all__]
+
+
+__all__ = [
+    "AsyncClient",
+    "AsyncTurn",
+    "Budget",
+    "Client",
+    "Closing",
+    "Degraded",
+    "Envelope",
+    "Failure",
+    "NoData",
+    "Turn",
+    "current_turn",
+]

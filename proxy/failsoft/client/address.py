@@ -1,0 +1,89 @@
+"""Where the sidecar is, and how names become parts of its URLs."""
+
+import os
+import re
+import ssl
+from dataclasses import dataclass, field
+from functools import cache
+from http.cookiejar import CookieJar, DefaultCookiePolicy
+from typing import Any, Self
+from urllib.parse import quote, unquote
+
+import httpx
+
+from failsoft.model import ID_PATTERN
+
+DEFAULT_URL = "http://127.0.0.1:8700"
+
+_DOTS = re.compile(r"(?<![^/])\.\.?(?![^/])")
+_CALL = re.compile(r"/(tools|mcp)/([^/?]+)")
+
+
+def segment(name: str) -> str:
+    """`name` as one segment of a path, whatever it holds."""
+    return _undotted(quote(name, safe=""))
+
+
+def tool_path(tool: str, path: str = "") -> str:
+    """`path` keeps its slashes and percent-escapes, but can neither start a query nor leave the tool."""
+    rest = _undotted(quote(path, safe="/%:@!$&'()*+,;="))
+    return f"/tools/{segment(tool)}{'/' if rest and rest[0] != '/' else ''}{rest}"
+
+
+def _undotted(path: str) -> str:
+    """httpx would resolve `..` before the sidecar could refuse it."""
+    return _DOTS.sub(lambda dots: "%2E" * len(dots[0]), path)
+
+
+def checked_id(name: str, value: str) -> str:
+    if not (isinstance(value, str) and re.fullmatch(ID_PATTERN, value)):
+        raise ValueError(f"A {name} id must be a string of 1 to 128 visible ASCII characters, without spaces.")
+    return value
+
+
+@dataclass(frozen=True, slots=True)
+class Address:
+    url: str
+    """Without a closing slash."""
+    token: str | None = field(repr=False)
+
+    @classmethod
+    def of(cls, url: str | None, token: str | None) -> Self:
+        """What is not given comes from the environment."""
+        url = (url or os.environ.get("FAILSOFT_URL") or DEFAULT_URL).strip()
+        token = (os.environ.get("FAILSOFT_TOKEN", "") if token is None else token).strip()
+        if not re.fullmatch(r"https?://[^/?#@\s]+(/[^?#\s]*)?", url, re.IGNORECASE):
+            raise ValueError(f"The sidecar's URL (FAILSOFT_URL) must look like {DEFAULT_URL}.")
+        if not (token.isascii() and token.isprintable()):
+            raise ValueError("The sidecar's token (FAILSOFT_TOKEN) must be printable ASCII.")
+        return cls(str(httpx.URL(url)).rstrip("/"), token or None)
+
+    @property
+    def headers(self) -> dict[str, str]:
+        return {"Failsoft-Token": self.token} if self.token else {}
+
+    def holds(self, url: str) -> bool:
+        return url.startswith(f"{self.url}/")
+
+    def door(self, url: str) -> tuple[str, str] | None:
+        """The door (`tools` or `mcp`) and the tool that `url` calls, if it calls one of this sidecar's."""
+        found = self.holds(url) and _CALL.match(url, len(self.url))
+        return (found[1], unquote(found[2])) if found else None
+
+    def httpx_options(self) -> dict[str, Any]:
+        """No connection is kept. On loopback a new one costs little, while a kept one ties the client to one event
+        loop and one process, and leaves a write in doubt if the sidecar closes it at the wrong moment.
+        """
+        return {
+            "base_url": self.url,
+            "headers": self.headers,
+            "limits": httpx.Limits(max_connections=None, max_keepalive_connections=0),
+            "cookies": CookieJar(DefaultCookiePolicy(allowed_domains=())),  # or one user's would go out with the next's
+            "trust_env": False,  # or HTTP_PROXY would be sent the token
+            "verify": _authorities(),
+        }
+
+
+@cache
+def _authorities() -> ssl.SSLContext:
+    return ssl.create_default_context()

@@ -1,0 +1,108 @@
+"""Lets an HTTP client that the agent already has call within the current turn.
+
+The `auth` slot is the obvious place, and the wrong one: it is the user's, and headers set there follow a redirect to
+any host. So each hop is judged by its own URL, in httpx's event hooks or in an adapter of requests. Neither requests
+nor httpx2 is imported: their clients are known by their shape.
+"""
+
+import inspect
+from collections.abc import Callable, Mapping, MutableMapping
+from contextlib import suppress
+from typing import Any
+
+from failsoft.client.address import Address
+from failsoft.client.envelope import Envelope
+from failsoft.client.replies import labelled
+from failsoft.client.tally import Entry
+from failsoft.client.turn import BaseTurn, turn_if_any
+
+_ENTRY, _ADDED = "failsoft.entry", "failsoft.added"
+_SHARE_OF_TIMEOUT = 0.9
+
+
+def attach(address: Address, http: Any) -> None:
+    if hasattr(http, "event_hooks"):
+        hooks = _Hooks(address)
+        wrap = _awaitable if inspect.iscoroutinefunction(http.send) else lambda hook: hook
+        http.event_hooks["request"].append(wrap(hooks.request))
+        http.event_hooks["response"].insert(0, wrap(hooks.response))  # ahead of any that raises for a status
+    elif hasattr(http, "get_adapter"):
+        prefix = f"{address.url}/"
+        http.mount(prefix, _Adapter(address, http.get_adapter(prefix)))
+    else:
+        raise TypeError(f"`attach` takes an httpx or httpx2 client, or a requests session, not {type(http).__name__}.")
+
+
+def enter(turn: BaseTurn | None, tool: str, method: str, url: str, body: object) -> Entry:
+    """A body that is streamed can't be compared, so such a call is like no other."""
+    entry = Entry(tool, method, hash((method, url, body)) if isinstance(body, bytes | str | None) else object())
+    return turn.tally.enter(entry) if turn else entry
+
+
+def _prepare(address: Address, request: Any, body: object, timeout: object) -> tuple[dict[str, str], Entry | None]:
+    """The headers that a request to the sidecar lacks, and its entry in the tally."""
+    turn, url = turn_if_any(), str(request.url)
+    door, tool = address.door(url) or (None, "")
+    headers, entry = address.headers, None
+    if request.headers.get("Failsoft-Turn", turn and turn.id) != (turn and turn.id):
+        turn = None  # the caller has named another
+    if door == "tools":
+        entry = enter(turn, tool, request.method, url, body)
+        headers |= turn.ids() if turn else {}
+        if isinstance(timeout, int | float):  # so that a saved copy arrives before the client gives up
+            headers["Failsoft-Deadline"] = f"{timeout * _SHARE_OF_TIMEOUT:g}"
+    return {name: value for name, value in headers.items() if name not in request.headers}, entry
+
+
+def _settle(entry: Entry | None, headers: Mapping[str, str]) -> None:
+    if entry and "failsoft-status" in headers:
+        entry.settle(Envelope.from_json(labelled(entry.tool, headers)))
+
+
+class _Hooks:
+    def __init__(self, address: Address) -> None:
+        self._address = address
+
+    def request(self, request: Any) -> None:
+        notes: MutableMapping[str, Any] = request.extensions
+        added, entered = f"{_ADDED} {id(self)}", f"{_ENTRY} {id(self)}"
+        for name in notes.pop(added, ()):  # a redirect inherits them, as does a request that is sent again
+            request.headers.pop(name, None)
+        notes.pop(entered, None)
+        if self._address.holds(str(request.url)):
+            body = request.stream
+            with suppress(RuntimeError):  # which is what `RequestNotRead` is, in httpx and httpx2
+                body = request.content
+            notes[added], notes[entered] = _prepare(self._address, request, body, notes.get("timeout", {}).get("read"))
+            request.headers.update(notes[added])
+
+    def response(self, response: Any) -> None:
+        _settle(response.request.extensions.get(f"{_ENTRY} {id(self)}"), response.headers)
+
+
+def _awaitable(hook: Callable[[Any], None]) -> Callable[[Any], Any]:
+    async def run(message: Any) -> None:
+        hook(message)
+
+    return run
+
+
+class _Adapter:
+    """Stands before the session's own adapter, for the sidecar's URLs alone."""
+
+    def __init__(self, address: Address, inner: Any) -> None:
+        self._address, self._inner = address, inner
+
+    def send(self, request: Any, **options: Any) -> Any:
+        timeout = options.get("timeout")
+        read = timeout[1] if isinstance(timeout, tuple) else timeout
+        headers, entry = _prepare(self._address, request, request.body, read)
+        marked = request.copy()  # a redirect is built from the original
+        marked.headers.update(headers)
+        response = self._inner.send(marked, **options)
+        response.request = request
+        _settle(entry, response.headers)
+        return response
+
+    def close(self) -> None:
+        self._inner.close()

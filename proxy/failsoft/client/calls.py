@@ -1,0 +1,119 @@
+"""How a call is put into a request. The synchronous and the asynchronous client differ only in how they send it."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any, Generic, TypedDict, TypeVar, Unpack
+
+import httpx
+
+from failsoft.client import replies
+from failsoft.client.address import Address, tool_path
+from failsoft.client.attach import attach, enter
+from failsoft.client.envelope import Envelope
+from failsoft.client.turn import BaseTurn
+
+R = TypeVar("R")
+H = TypeVar("H")
+
+DEADLINE = 600.0
+PATIENCE = 1.0
+_CONNECT_TIMEOUT = 3.0
+
+
+class Options(TypedDict, total=False):
+    """The first six are httpx's."""
+
+    params: Any
+    headers: Mapping[str, str] | None
+    json: Any
+    content: str | bytes | None
+    data: Mapping[str, Any] | None
+    files: Any
+    intent: str | None
+    max_age: float | None
+    """In seconds. Like `deadline`, it can only tighten the contract."""
+    deadline: float | None
+
+
+class Verbs(ABC, Generic[R]):
+    """Each calls `tool` at its base URL plus `path`, and gives an envelope whatever becomes of the call."""
+
+    @abstractmethod
+    def request(self, method: str, tool: str, path: str = "", **options: Unpack[Options]) -> R: ...
+
+    def get(self, tool: str, path: str = "", **options: Unpack[Options]) -> R:
+        return self.request("GET", tool, path, **options)
+
+    def post(self, tool: str, path: str = "", **options: Unpack[Options]) -> R:
+        return self.request("POST", tool, path, **options)
+
+    def put(self, tool: str, path: str = "", **options: Unpack[Options]) -> R:
+        return self.request("PUT", tool, path, **options)
+
+    def patch(self, tool: str, path: str = "", **options: Unpack[Options]) -> R:
+        return self.request("PATCH", tool, path, **options)
+
+    def delete(self, tool: str, path: str = "", **options: Unpack[Options]) -> R:
+        return self.request("DELETE", tool, path, **options)
+
+
+class Call:
+    """A request that is in its turn's tally, and about to be sent."""
+
+    def __init__(self, tool: str, request: httpx.Request, turn: BaseTurn | None) -> None:
+        self.tool, self.request = tool, request
+        self._entry = enter(turn, tool, request.method, str(request.url), request.read())
+
+    def answered(self, response: httpx.Response) -> Envelope:
+        return self._settled(replies.from_response(self.tool, response))
+
+    def failed(self, error: httpx.RequestError) -> Envelope:
+        return self._settled(replies.from_error(self.tool, self.request.method, error))
+
+    def _settled(self, envelope: Envelope) -> Envelope:
+        self._entry.settle(envelope)
+        return envelope
+
+
+class BaseClient:
+    http: httpx.Client | httpx.AsyncClient
+    """For the sidecar's `/v1` routes: it has the base URL and the token."""
+
+    def __init__(self, url: str | None, token: str | None, deadline: float, patience: float) -> None:
+        self.address = Address.of(url, token)
+        self.deadline, self.patience = _seconds("deadline", deadline), _seconds("patience", patience)
+
+    @property
+    def url(self) -> str:
+        return self.address.url
+
+    def attach(self, http: H) -> H:
+        """Makes an httpx or httpx2 client, or a requests session, call this sidecar within the current turn."""
+        attach(self.address, http)
+        return http
+
+    def _call(self, turn: BaseTurn | None, method: str, tool: str, path: str, options: Options) -> Call:
+        """The sidecar is told how long we will wait, less our patience. So it answers first, whatever the contract."""
+        rest: dict[str, Any] = dict(options)
+        deadline = rest.pop("deadline", None)
+        deadline = self.deadline if deadline is None else _seconds("deadline", deadline)
+        headers = httpx.Headers(rest.pop("headers", None))
+        headers.update(turn.ids() if turn else {})
+        headers["Failsoft-Deadline"] = str(deadline)
+        if intent := rest.pop("intent", None):
+            headers["Failsoft-Intent"] = intent
+        if (max_age := rest.pop("max_age", None)) is not None:
+            headers["Failsoft-Max-Age"] = str(max_age)
+        for name, value in headers.items():
+            if "\r" in value or "\n" in value or "\0" in value or value != value.strip():
+                raise ValueError(f"The header {name} has a line break in it, or space around it.")
+        timeout = httpx.Timeout(deadline + self.patience, connect=min(deadline, _CONNECT_TIMEOUT))
+        request = self.http.build_request(method, tool_path(tool, path), headers=headers, timeout=timeout, **rest)
+        return Call(tool, request, turn)
+
+
+def _seconds(name: str, value: float) -> float:
+    if not 0 < value < math.inf:
+        raise ValueError(f"`{name}` must be a number of seconds above zero, not {value!r}.")
+    return value

@@ -1,0 +1,99 @@
+"""Whatever comes back from a call becomes an envelope: the sidecar's own, a raw reply, or nothing at all."""
+
+import base64
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+import httpx
+
+from failsoft.client.envelope import Envelope
+from failsoft.model import Action, Degraded, Next, Reason, Severity, Status, trouble
+
+READS = frozenset({"GET", "HEAD", "OPTIONS"})
+"""Without the contract, any other method must be taken for a write."""
+
+_NEVER_LEFT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
+
+
+def from_response(tool: str, response: httpx.Response) -> Envelope:
+    headers = response.headers
+    if "failsoft-status" not in headers:  # a gateway's error page, say
+        detail = f"HTTP {response.status_code} came from something that is not the sidecar."
+        return unanswered(tool, response.request.method, Reason.UNAVAILABLE, detail)
+    with suppress(ValueError, RecursionError):
+        envelope = Envelope.from_text(response.content.decode())
+        if envelope.meta.get("call_id") == headers.get("failsoft-call-id"):
+            return envelope
+    fields = labelled(tool, headers)
+    fields["meta"]["upstream_status"] = response.status_code
+    if fields["status"] in (Status.OK, Status.DEGRADED):
+        fields["data"] = _data(response, fields["meta"])
+    return Envelope.from_json(fields)
+
+
+def from_error(tool: str, method: str, error: httpx.RequestError) -> Envelope:
+    detail = f"The sidecar did not answer ({type(error).__name__})."
+    if isinstance(error, _NEVER_LEFT):
+        return unanswered(tool, method, Reason.UNAVAILABLE, detail, left=False)
+    reason = Reason.TIMEOUT if isinstance(error, httpx.TimeoutException) else Reason.INTERRUPTED
+    return unanswered(tool, method, reason, detail)
+
+
+def unanswered(tool: str, method: str, reason: Reason, detail: str | None = None, *, left: bool = True) -> Envelope:
+    """The refusal that the sidecar was not there to give. `left` says that the request may have reached it."""
+    failure = _failure(reason, Action.REFUSE, Next.RETRY_LATER) | ({"detail": detail} if detail else {})
+    advice = None
+    if method in READS:
+        absence = "There is no data. Do not guess it, and do not take this to mean zero or none."
+    elif left:
+        absence = "Nobody knows if the action took effect. Do not repeat it, and do not say that it worked or failed."
+        advice = "Check whether it went through before you repeat it."
+        failure |= {"next": Next.VERIFY.value, "write": "unknown"}
+    else:
+        absence = "The request was not sent, so there is no data and nothing was done."
+    return Envelope.from_json(
+        {
+            "status": Status.REFUSED.value,
+            "tool": tool,
+            "notice": f"{tool} {trouble(reason)}. {absence} Tell the user.",
+            "degraded": Degraded((tool,), {tool: reason.value}, None, advice).to_json(),
+            "failure": failure,
+            "meta": {},
+        }
+    )
+
+
+def labelled(tool: str, headers: Mapping[str, str]) -> dict[str, Any]:
+    """As much of an envelope as the `Failsoft-*` headers tell."""
+    status, reason = headers["failsoft-status"], headers.get("failsoft-reason")
+    fields = {"status": status, "tool": tool, "degraded": None, "meta": {"call_id": headers.get("failsoft-call-id")}}
+    if reason is None:
+        return fields
+    if status == Status.REJECTED:
+        failure = _failure(reason, Action.REFUSE, Next.REVISE_CALL, Severity.RECOVERABLE)
+        return fields | {"notice": f"{tool} {trouble(reason)}.", "failure": failure}
+    freshness = headers.get("failsoft-data-freshness")
+    degraded = Degraded.from_json({"missing_tools": [tool], "reasons": {tool: reason}, "data_freshness": freshness})
+    action, after = (Action.SERVE, Next.CONTINUE) if status == Status.DEGRADED else (Action.REFUSE, Next.STOP)
+    return fields | {
+        "notice": f"{degraded.banner} Tell the user.",
+        "degraded": degraded.to_json(),
+        "failure": _failure(reason, action, after),
+    }
+
+
+def _failure(reason: str, action: Action, after: Next, severity: Severity = Severity.DISCLOSE) -> dict[str, str]:
+    return {"reason": str(reason), "severity": severity.value, "action": action.value, "next": after.value}
+
+
+def _data(response: httpx.Response, meta: dict[str, Any]) -> Any:
+    """A raw body, in the form that an envelope would give it."""
+    kind = response.headers.get("content-type", "")
+    if "json" in kind:
+        with suppress(ValueError, RecursionError):
+            return response.json()
+    if not response.content or kind.startswith("text/") or "json" in kind or "xml" in kind:
+        return response.text
+    meta["encoding"] = "base64"
+    return base64.b64encode(response.content).decode()

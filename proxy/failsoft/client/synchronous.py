@@ -1,0 +1,111 @@
+"""The client for code that blocks. One serves any number of threads and turns."""
+
+from concurrent.futures import Future, wait
+from threading import Thread
+from typing import Any, Self, Unpack
+
+import httpx
+
+from failsoft.client.calls import DEADLINE, PATIENCE, BaseClient, Options, Verbs
+from failsoft.client.envelope import Envelope
+from failsoft.client.report import Closing
+from failsoft.client.turn import REPORT_TIMEOUT, TROUBLE, BaseTurn, turn_if_any
+from failsoft.model import Degraded
+
+
+class Client(BaseClient, Verbs[Envelope]):
+    """Calls tools through the sidecar, within the current turn. It keeps no connection, so it needs no closing.
+
+    `url` and `token` default to `FAILSOFT_URL` and `FAILSOFT_TOKEN`. `deadline` caps every call. `patience` is how
+    long an answer waits for a sidecar that hangs. Other options go to `httpx.Client`.
+    """
+
+    http: httpx.Client
+
+    def __init__(
+        self,
+        url: str | None = None,
+        token: str | None = None,
+        *,
+        deadline: float = DEADLINE,
+        patience: float = PATIENCE,
+        **options: Any,
+    ) -> None:
+        super().__init__(url, token, deadline, patience)
+        self.http = httpx.Client(**self.address.httpx_options() | options)
+        self.http.headers.update(self.address.headers)
+
+    def turn(self, conversation: str | None = None, *, id: str | None = None) -> "Turn":
+        """A turn, for a `with` block. Give an `id` to join one that began elsewhere."""
+        return Turn(self, conversation, id)
+
+    def request(self, method: str, tool: str, path: str = "", **options: Unpack[Options]) -> Envelope:
+        return self._send(turn_if_any(), method, tool, path, options)
+
+    def _send(self, turn: BaseTurn | None, method: str, tool: str, path: str, options: Options) -> Envelope:
+        call = self._call(turn, method, tool, path, options)
+        try:
+            return call.answered(self.http.send(call.request, follow_redirects=False))
+        except httpx.RequestError as error:
+            return call.failed(error)
+
+    def close(self) -> None:
+        self.http.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class Turn(BaseTurn, Verbs[Envelope]):
+    """The current turn while its `with` block runs. Leaving the block reports what `answer` was given."""
+
+    def __init__(self, client: Client, conversation: str | None, id: str | None) -> None:
+        super().__init__(conversation, id)
+        self.client = client
+        self._closing: Future[Closing | None] | None = None
+
+    def request(self, method: str, tool: str, path: str = "", **options: Unpack[Options]) -> Envelope:
+        return self.client._send(self, method, tool, path, options)
+
+    @property
+    def degraded(self) -> Degraded | None:
+        """What the user must be told of the calls so far, by whatever route they went. It asks the sidecar."""
+        if not self.used or self._silent:
+            return self._unheard()
+        try:
+            return self._heard(self.client.http.get(self._path, timeout=self.client.patience))
+        except TROUBLE as error:
+            return self._unheard(error)
+
+    @property
+    def banner(self) -> str:
+        """The same in a few sentences for the user, or `""`."""
+        degraded = self.degraded
+        return degraded.banner if degraded else ""
+
+    @property
+    def closing(self) -> Closing | None:
+        """After the block, the sidecar's reply to the report, if there was one. It waits for a late reply."""
+        return self._closing.result() if self._closing else None
+
+    def __enter__(self) -> Self:
+        self._begin()
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if report := self._end(failed=kind is not None):
+            self._closing = Future()
+            Thread(target=self._report, args=(report, self._closing), name="failsoft report", daemon=True).start()
+            wait([self._closing], 0 if self._silent else self.client.patience)
+
+    def _report(self, report: dict[str, Any], reply: "Future[Closing | None]") -> None:
+        closing = None
+        try:
+            closing = self._closed(self.client.http.post(f"{self._path}/close", json=report, timeout=REPORT_TIMEOUT))
+        except TROUBLE as error:
+            self._unreported(error)
+        finally:
+            reply.set_result(closing)

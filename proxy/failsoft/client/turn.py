@@ -1,0 +1,158 @@
+"""A turn's state and decisions. It does no I/O, so the synchronous and the asynchronous client share all of it.
+
+The current turn is a context variable: each task has its own, and hands it to the tasks that it starts.
+"""
+
+import logging
+from collections.abc import Mapping
+from contextvars import ContextVar
+from typing import Any, TypeVar, overload
+from uuid import uuid4
+
+import httpx
+
+from failsoft.client.address import checked_id, segment
+from failsoft.client.report import Closing, carried
+from failsoft.client.tally import Ledger, Tally
+from failsoft.model import Degraded, Reason
+
+T = TypeVar("T")
+
+REPORT_TIMEOUT = 30.0
+"""A report may wait on a hand-off. The answer does not wait that long for the report."""
+TROUBLE = (httpx.HTTPError, ValueError, LookupError, TypeError)
+"""All the ways in which asking the sidecar can fail. None of them may cost the user an answer."""
+
+log = logging.getLogger("failsoft.client")
+
+_MAX_COST = 1e9
+_UNVOUCHED = Degraded(("failsoft",), {"failsoft": Reason.UNAVAILABLE.value})
+_current: ContextVar["BaseTurn | None"] = ContextVar("failsoft_turn", default=None)
+
+
+def current_turn() -> "BaseTurn":
+    """The turn that this code runs in. Raises `LookupError` outside one."""
+    if turn := _current.get():
+        return turn
+    raise LookupError("No turn is open here. Open one with `client.turn()`; a new thread needs `copy_context().run`.")
+
+
+def turn_if_any() -> "BaseTurn | None":
+    return _current.get()
+
+
+class BaseTurn:
+    """One answer of the agent, and the calls behind it."""
+
+    def __init__(self, conversation: str | None, id: str | None) -> None:
+        self.id = uuid4().hex if id is None else checked_id("turn", id)
+        self.conversation = conversation
+        self.cost = 0.0
+        self.tally = Tally()
+        self.ended = False
+        self._lent = id is not None
+        """Calls may have been made with this id that the tally never saw."""
+        self._silent_at: int | None = None
+        """How many calls there had been when the sidecar last let a question time out."""
+        self._known: list[Degraded] = []
+        self._answered = False
+        self._carried: Degraded | None = None
+        self._outer: BaseTurn | None = None
+
+    @property
+    def conversation(self) -> str | None:
+        """It may be set late, but only the calls after that count against the conversation's budget."""
+        return self._conversation
+
+    @conversation.setter
+    def conversation(self, value: str | None) -> None:
+        self._conversation = None if value is None else checked_id("conversation", value)
+
+    @property
+    def headers(self) -> dict[str, str]:
+        """What any other HTTP client must send the sidecar to call within this turn."""
+        self._lent = True
+        return self.ids()
+
+    @property
+    def mcp_meta(self) -> dict[str, str]:
+        """The same for the `_meta` of an MCP call."""
+        return {name.lower().replace("-", "/"): value for name, value in self.headers.items()}
+
+    def ids(self) -> dict[str, str]:
+        """`headers`, for a caller that enters its call in the tally."""
+        return {"Failsoft-Turn": self.id} | ({"Failsoft-Conversation": self.conversation} if self.conversation else {})
+
+    @property
+    def used(self) -> bool:
+        """Whether any call may have been made. If not, the sidecar has nothing to tell."""
+        return self._lent or bool(self.tally.entries)
+
+    def spend(self, cost: float) -> None:
+        """Adds what the model cost, in the unit of `budget.cost`."""
+        if not 0 <= float(cost) <= _MAX_COST - self.cost:
+            raise ValueError(f"A cost can't be negative, nor a turn's total over {_MAX_COST:g}: {cost!r}.")
+        self.cost += float(cost)
+
+    @overload
+    def answer(self, answer: dict[str, Any]) -> dict[str, Any]: ...
+    @overload
+    def answer(self, answer: T) -> T: ...
+    def answer(self, answer: Any) -> Any:
+        """Notes what the answer carries, for the report at the turn's end, and returns it ready to send.
+
+        That is its `degraded` key or attribute; text carries `degraded` if it holds the turn's banner.
+        """
+        if self.ended:
+            raise RuntimeError("This turn has ended. Call `answer` inside its `with` block.")
+        self._answered, self._carried = True, carried(answer, self._known)
+        if isinstance(answer, Mapping) and isinstance(answer.get("degraded"), Degraded):
+            return {**answer, "degraded": answer["degraded"].to_json()}
+        return answer
+
+    def _begin(self) -> None:
+        if self.ended:
+            raise RuntimeError("This turn has ended. Open a new one for each answer.")
+        self._outer = _current.get()
+        _current.set(self)
+
+    def _end(self, *, failed: bool) -> dict[str, Any] | None:
+        """The report, if one is due. A turn that merely never showed its answer is left to lapse as `unreported`."""
+        self.ended = True
+        if _current.get() is self:  # not `reset`: a generator may end in another context than it began in
+            _current.set(self._outer)
+        if not (self.used or self.conversation) or not (self._answered or failed or self.cost):
+            return None
+        told = None if failed else self._carried
+        return {"degraded": told.to_json() if told else None, "conversation": self.conversation, "cost": self.cost}
+
+    @property
+    def _path(self) -> str:
+        return f"/v1/turns/{segment(self.id)}"
+
+    @property
+    def _silent(self) -> bool:
+        """A sidecar that hangs is waited for once, not at each question and again at the report."""
+        return self._silent_at == len(self.tally.entries)
+
+    def _heard(self, response: httpx.Response) -> Degraded | None:
+        return self._remember(self.tally.beside(Ledger.from_json(response.raise_for_status().json())))
+
+    def _unheard(self, error: Exception | None = None) -> Degraded | None:
+        """Without the ledger, calls outside the tally can't be vouched for."""
+        if error:
+            log.warning("The sidecar could not be asked about turn %s: %r", self.id, error)
+        if isinstance(error, httpx.TimeoutException):
+            self._silent_at = len(self.tally.entries)
+        return self._remember(self.tally.beside(Ledger(_UNVOUCHED if self._lent else None)))
+
+    def _remember(self, degraded: Degraded | None) -> Degraded | None:
+        if degraded and degraded not in self._known:
+            self._known.append(degraded)
+        return degraded
+
+    def _closed(self, response: httpx.Response) -> Closing:
+        return Closing.from_json(response.raise_for_status().json())
+
+    def _unreported(self, error: Exception) -> None:
+        log.warning("Turn %s could not be reported to the sidecar: %r", self.id, error)
