@@ -13,6 +13,7 @@ from msgspec import Raw
 
 from failsoft.classify import rawjson
 from failsoft.classify.rawjson import Json
+from failsoft.contract.models import Contract
 from failsoft.contract.when import Selector, When
 from failsoft.model import Data, Reason, Reply
 
@@ -43,6 +44,14 @@ def media(content_type: str) -> tuple[Label, str | None]:
     return label, None if charset in ("utf-8", "ascii") or _NOT_CHARSETS.search(charset) else charset
 
 
+def reads_json(contract: Contract) -> bool:
+    """Whether the contract's `reply` section makes sense only for JSON."""
+    shape = contract.reply
+    if shape.schema_ and shape.schema_.source.get("type") != "string":
+        return True
+    return any(each and "body" in each.roots for each in (shape.rows, shape.select, shape.as_of))
+
+
 class Body:
     """Reads a body once. `flaw` says why one that claims to be JSON is not."""
 
@@ -51,18 +60,21 @@ class Body:
     top: dict[str, Raw] | None = None
     """The members of a JSON object that is small enough to list."""
 
-    def __init__(self, reply: Reply, depth: int) -> None:
+    def __init__(self, reply: Reply, contract: Contract) -> None:
         self.reply = reply
         self.content = content = reply.body
+        self._slices: dict[tuple[str, ...], Json | None] = {}
         self.label, charset = media(reply.headers.get("content-type", ""))
-        if self.label == "binary":
+        if self.label == "binary" and reads_json(contract):  # object stores call everything an octet stream
+            self.label = "none"
+        if self.label == "binary" or (self.label == "none" and 0 in content[:1024]):
             self.kind = "binary"
         elif (charset or not content.isascii() or 0 in content[:2]) and not self._decode(charset):
             return
         elif self.label == "lines":
             self.flaw = None if not content.strip() or _is_ndjson(self.content) else Reason.MALFORMED
         elif (value := self.content.strip(b" \t\r\n")) and (self.label == "json" or value[0] in b"[{"):
-            self._read_json(value, depth)
+            self._read_json(value, contract.limits.depth)
 
     def _decode(self, charset: str | None) -> bool:
         """Makes `content` UTF-8. Text survives a bad byte; JSON does not, and unlabelled bytes are then binary."""
@@ -108,8 +120,11 @@ class Body:
     def slice(self, path: tuple[str, ...]) -> Json | None:
         """The bytes at a path below `body`."""
         if self.top is not None and path:
-            return rawjson.follow(self.top.get(path[0]), path[1:])
-        return rawjson.follow(self.content, path) if self.kind == "json" else None
+            value = self.top.get(path[0])
+            return value if value is None or len(path) == 1 else rawjson.follow(value, path[1:])
+        if path not in self._slices:
+            self._slices[path] = rawjson.follow(self.content, path) if self.kind == "json" else None
+        return self._slices[path]
 
     def select(self, selector: Selector, *, opaque: bool = False) -> Any:
         """A selector's value. A plain path parses only what it points at, and with `opaque` only a scalar."""
@@ -117,6 +132,8 @@ class Body:
             if (value := self.slice(selector.path[1:])) is None:
                 return None
             return _CONTAINER if opaque and rawjson.is_container(value) else rawjson.parse(value)
+        if selector.path == ("status",):
+            return self.reply.status
         return selector({root: self._root(root) for root in selector.roots})
 
     def select_json(self, selector: Selector) -> Json:
@@ -128,7 +145,10 @@ class Body:
         return rawjson.encode(selector({**view, "body": body}))
 
     def meets(self, when: When) -> bool:
-        return all(test(self.select(selector, opaque=True)) for selector, test in when.clauses)
+        for selector, test in when.clauses:  # noqa: SIM110  # a generator would double the cost of a preset
+            if not test(self.select(selector, opaque=True)):
+                return False
+        return True
 
     def _root(self, name: str) -> Any:
         match name:

@@ -42,6 +42,7 @@ _NOISE = re.compile(
     r"LINE \d+:|\^|\[SQL:|\[parameters:|\(Background on|For further information|Stack trace:|Traceback|Node\.js v"
     r"|\.\.\. \d+ more|note: run with|stack backtrace|thread '.{0,100}panicked at \S+$|Position: \d|Request Method:"
 )
+_DJANGO = re.compile(r"Exception Type:\s{1,20}(\w{1,80}).{0,300}\s{1,40}Exception Value:\s{1,20}(.{1,2000})")
 _DUMP = re.compile(r"Request Method:|Stack trace:|stack backtrace:|Settings:|Environment:")
 
 _SECRETS = re.compile(
@@ -104,11 +105,14 @@ def gist(text: str) -> str:
         if not _FRAME.search(text) and title.lower() not in ("", "error"):
             return title
         text = text.strip().removeprefix(title)
-    if _PYTHON in text and (thrown := _python(text.rpartition(_PYTHON)[2])):
+    if django := _DJANGO.search(text):
+        text = ": ".join(django.groups())
+    elif _PYTHON in text and (thrown := _python(text.rpartition(_PYTHON)[2])):
         text = thrown
     elif _FRAME.search(text):
         text = _thrown(text)
-    return _QUALIFIER.sub("", _prose(text)[: 4 * LONGEST])
+    text = _prose(text)[: 4 * LONGEST]
+    return _QUALIFIER.sub("", text[2:-1] if text.startswith("#<") else text)  # Ruby's #<Error: message>
 
 
 def scrub(sentence: str, *, places: bool = True) -> str | None:

@@ -7,29 +7,43 @@ import html
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from http import HTTPStatus
+from itertools import islice
 from typing import Any, Self
 
 from failsoft.classify import rawjson
 from failsoft.classify.body import Body
 from failsoft.classify.cleaning import gist
 
-_MESSAGES = (
-    *("errormessage", "errordescription", "errormsg", "errmsg", "longmessage", "detail", "message", "msg", "errorinfo"),
-    *("faultstring", "errormessages", "messages", "description", "statusmessage", "statusmsg", "retmsg", "reason"),
-    *("info", "error", "errors", "err", "details", "title", "text", "exception", "body", "traceback", "stack", "trace"),
-)
-"""Where the sentence is, best place first. Names are compared without case or punctuation."""
-_CODES = frozenset(
-    {"code", "type", "status", "reason", "name", "error", "err", "errors", "errorcode", "errorcodes", "errortype"}
-    | {"errcode", "faultcode", "statuscode", "httpstatus", "cod", "subcode", "classification", "category", "tag"}
-)
-_NESTS = frozenset(
-    {"error", "errors", "err", "detail", "details", "rootcause", "extensions", "fault", "response", "errorresponse"}
-    | {"meta", "status", "parameters", "result", "content", "errormessages", "messages", "message", "usererrors"}
-)
-_WAITS = {"retryafterms": 0.001, "retryinms": 0.001} | dict.fromkeys(
-    ("retryafter", "retryafterseconds", "retryaftersec", "retryafters", "retrydelay", "retryin", "backoff"), 1.0
-)
+
+def _names(spaced: str) -> tuple[str, ...]:
+    """Names of members. They are compared without case or punctuation."""
+    return tuple(spaced.replace("_", "").split())
+
+
+_MESSAGES = _names("""
+    error_message error_description error_msg err_msg long_message detail message msg error_info fault_string
+    error_messages messages description status_message status_msg ret_msg reason info error errors err details title
+    text exception body result traceback stack trace
+""")
+"""Where the sentence is, best place first."""
+_CODES = _names("""
+    code cod type status reason name error err errors error_code error_codes error_type err_code fault_code status_code
+    http_status sub_code classification category tag
+""")
+_NESTS = _names("""
+    error errors err detail details root_cause extensions fault response error_response meta status parameters result
+    content error_messages messages message user_errors
+""")
+"""Members that may hold more of the error. Others may echo the caller's input, and are not entered."""
+_WAITS = {
+    name + suffix: unit
+    for name in _names("retry_after retry_in retry_delay backoff")
+    for suffix, unit in {"": 1, "s": 1, "sec": 1, "seconds": 1, "ms": 0.001}.items()
+}
+_KNOWN = {*_CODES, *_NESTS, *_WAITS, *_MESSAGES}
+_PHRASES = {status.phrase.lower() for status in HTTPStatus} | {"validation failed", "error", "fail", "failed"}
+"""These name a failure without explaining it, so they count as codes."""
 _PUNCTUATION = re.compile(r"[\W_]+")
 _CODE = re.compile(r"[\w.:/#@-]{1,200}", re.ASCII)
 _ELEMENT = re.compile(r"<(?:\w{1,20}:)?(\w{1,30})(?: [^<>]{0,200})?>([^<]{1,2000})</")
@@ -65,31 +79,41 @@ class Complaint:
     def within(cls, value: Any) -> Self:
         self = cls()
         sentences = []
-        for name, item, depth, parent in _leaves(value, "message", 0, {}):
-            is_code = isinstance(item, str) and _CODE.fullmatch(item) is not None
-            if name in _WAITS:
+        for name, item, depth, parent in islice(_leaves(value, "message", 0, {}), 200):
+            is_code = isinstance(item, str) and (bool(_CODE.fullmatch(item)) or item[:40].lower() in _PHRASES)
+            if name in _WAITS and item:
                 self.wait = self.wait or (item, _WAITS[name])
             elif name in _CODES and (type(item) is int or (is_code and item.removeprefix("-").isdigit())):
                 self.numbers.append(int(item))
-            elif is_code and (name in _CODES or name in ("message", "info")):
+            elif is_code and (name in _CODES or name in ("message", "msg", "info", "title", "detail")):
                 self.codes.append(item)
             if name in _MESSAGES and isinstance(item, str) and item.strip():
-                sentences.append((is_code and name in _CODES, _MESSAGES.index(name), -depth, _placed(item, parent)))
+                sentences.append((is_code, _MESSAGES.index(name), -depth, _placed(item, parent)))
+            elif name == "code" and is_code and parent.get("field"):
+                sentences.append((False, len(_MESSAGES), -depth, _placed(item, parent)))
         if sentences:
-            self.message = gist(min(sentences, key=lambda sentence: sentence[:3])[3])
-        elif self.codes:
-            self.message = self.codes[-1]
+            best = min(sentences)[:3]
+            equals = dict.fromkeys(sentence for *rank, sentence in sentences if tuple(rank) == best)
+            self.message = "; ".join(map(gist, islice(equals, _FANOUT)))
+        else:
+            self.message = next((code for code in reversed(self.codes) if code.lower() not in _PHRASES), "")
         return self
 
 
 def _leaves(value: Any, name: str, depth: int, parent: dict[str, Any]) -> Iterator[tuple[str, Any, int, Any]]:
     """The scalars of an error, each with its name, its depth and the object that holds it."""
     if isinstance(value, dict) and depth <= 3:
-        for key, item in zip(value, value.values(), strict=True) if len(value) <= 40 else ():
-            inner = _PUNCTUATION.sub("", key[:40]).lower()
-            if name in ("errors", "message") and depth and not _is_known(inner):  # {"errors": {"title": ["is blank"]}}
+        fields = [(key, _PUNCTUATION.sub("", key[:40]).lower(), item) for key, item in islice(value.items(), 30)]
+        by_field = name in ("errors", "message") and not any(
+            inner in _KNOWN and not (isinstance(item, list) and item and isinstance(item[0], str) and inner != name)
+            for _, inner, item in fields
+        )
+        for key, inner, item in fields:
+            if (
+                by_field and inner not in _NESTS and (depth or isinstance(item, list))
+            ):  # {"errors": {"title": ["can't be blank"]}}
                 yield from _leaves(item, "detail", 4, {"field": key})
-            elif inner in _NESTS or not isinstance(item, dict):
+            elif inner in _NESTS or (inner, name) == ("data", "error") or not isinstance(item, dict):
                 yield from _leaves(item, inner, depth + 1, value)
     elif isinstance(value, list):
         for item in value[:_FANOUT]:
@@ -99,12 +123,8 @@ def _leaves(value: Any, name: str, depth: int, parent: dict[str, Any]) -> Iterat
         yield name, value, depth, parent
 
 
-def _is_known(name: str) -> bool:
-    return name in _CODES or name in _NESTS or name in _WAITS or name in _MESSAGES or name in ("path", "locations")
-
-
 def _placed(sentence: str, parent: dict[str, Any]) -> str:
-    """ "Field required" helps nobody without the field's name."""
+    """A bare "Field required" helps nobody, so the field's name goes before it."""
     place = parent.get("loc") or parent.get("field")
     if isinstance(place, list):
         place = ".".join(str(step) for step in place[:8] if isinstance(step, str | int))

@@ -27,7 +27,8 @@ def _spellings(**roles: str) -> dict[str, str]:
     def ways(parts: list[str]) -> Iterable[str]:
         titled = [part.title() for part in parts]
         yield from (glue.join(each) for glue in ("_", "", "-", " ") for each in (parts, titled))
-        yield from (parts[0] + "".join(titled[1:]), "_".join(parts).upper())
+        camel = parts[0] + "".join(titled[1:])
+        yield from (camel, camel.replace("Id", "ID"), "".join(titled).replace("Id", "ID"), "_".join(parts).upper())
 
     return {way: role for role, names in roles.items() for name in names.split() for way in ways(name.split("_"))}
 
@@ -35,27 +36,34 @@ def _spellings(**roles: str) -> dict[str, str]:
 _ROLES = _spellings(
     flag="ok success succeeded successful is_success",
     alarm="is_error has_error has_errors",
-    error="error err error_message error_msg error_description error_response exception fault",
+    error="error err error_message error_msg error_description error_detail error_response exception fault",
     errors="errors error_messages",
     errcode="err_code error_code err_no error_no error_id",
-    status="status stat result type object",
+    status="status stat type object",
+    result="result",
     code="code cod status_code http_status ret ret_code response_code result_code",
     message="message msg err_msg detail details description reason info title status_message status_msg ret_msg body",
     partial="incomplete incomplete_results incomplete_search partial is_partial partial_results timed_out truncated",
     header="meta metadata response_header response response_metadata header",
     data="data results items records rows hits value values payload",
-    identity="id uuid sid arn job_id task_id run_id order_id created created_at create_time started_at finished_at "
-    "completed_at updated_at done level severity",
-    chatter="request_id trace_id correlation_id log_id timestamp time ts path method instance version api_version "
-    "jsonrpc error_type error_codes stack stack_trace trace traceback retry_after hint help docs documentation_url "
-    "extensions warning warnings took",
+    identity="id uuid sid arn created created_at create_time started_at finished_at completed_at updated_at "
+    "state progress done level severity line",
+    chatter="request_id trace_id correlation_id log_id user_id account_id timestamp time ts path method instance "
+    "version api_version jsonrpc headers error_type error_codes error_uri stack stack_trace trace traceback hint help "
+    "docs documentation_url extensions warning warnings took retry_after limit remaining reset",
 ) | {"_id": "identity", "self": "identity"}
-_NAMES = frozenset(_ROLES)
 _QUIET = ("header", "data", "identity", "chatter")
 _SIGNS = frozenset(name for name, role in _ROLES.items() if role not in _QUIET) | {"responseHeader", "Response", "meta"}
 _IDENTITY = frozenset(name for name, role in _ROLES.items() if role == "identity")
 _PARTIAL = frozenset(name for name, role in _ROLES.items() if role == "partial")
 _RPC = frozenset(("jsonrpc", "id", "result", "error"))
+_ID_ENDINGS = ("_id", "Id", "ID", "Arn")
+_LONE_ERROR = re.compile(rb'\[\s*+\{\s*+"error"\s*+:\s*+\{[^{}]*+\}\s*+\}\s*+\]')
+_BESIDE_BULK = _RPC | {"errors", "data", "items", "results", "meta", "responseHeader"}
+_BESIDE_BULK |= {"incomplete_results", "partial", "is_partial", "timed_out", "truncated"}
+"""A very large body is no bare error, and each name that is looked for in it costs time."""
+_AFFIRMED = frozenset((b"true",))
+_CALM = frozenset((b"null", b"false", b"0", b"200", b"[]", b"{}", b'""', b'"ok"', b'"OK"', b'"success"', b'"list"'))
 _FINE = re.compile(r"(?i)(ok|okay|none|null|nil|false|no|n/a|0+|success\w*|succeed\w*|no[ _]?errors?|\w{0,4}成功)?\W*")
 _FAILED = re.compile(r"(?i)error|err|fail|failure|nok|ko")
 _BAD_NEWS = re.compile(r"(?i)\b(error|fail(ed|ure)?|denied|cannot|unable)\b|失败|错误|异常")
@@ -64,22 +72,30 @@ _SMALL = 1 << 16
 
 def sign(body: Body) -> Sign | None:
     """What a JSON body admits to."""
-    top = body.top if body.top is not None else rawjson.members(body.content, _NAMES)
-    if _SIGNS.isdisjoint(top):
+    if body.content[0] != 0x7B:
+        return Sign.FAILED if _LONE_ERROR.fullmatch(body.content) else None
+    top = body.top if body.top is not None else rawjson.members(body.content, _BESIDE_BULK)
+    for name in _SIGNS.intersection(top):
+        if len(top[name]) > 9 or bytes(top[name]) not in (_AFFIRMED if _ROLES[name] == "flag" else _CALM):
+            break
+    else:
         return None
-    if "id" in top and top.keys() <= _RPC and ("jsonrpc" in top or "result" in top):
+    if "jsonrpc" in top or (top.keys() == _RPC - {"jsonrpc"} and bytes(top["result"]) == b"null"):  # 2.0, or 1.0
         return _rpc(top)
     if _is_record(top):
         return None
-    if found := _Top(top, whole=body.top is not None).sign():
+    whole = body.top is not None
+    if found := _Top(top, whole=whole).sign():
         return found
-    return Sign.INCOMPLETE if _is_incomplete(top) else None
+    has_results = not whole or any(map(rawjson.is_container, top.values()))
+    return Sign.INCOMPLETE if has_results and _is_incomplete(top) else None
 
 
 def carries_data(body: Body) -> bool:
     """Whether a body that reports a failure also holds a result."""
-    top = rawjson.members(body.content, _NAMES) if body.kind == "json" else {}
-    holders = (raw for name, raw in top.items() if _ROLES.get(name) in ("data", "status", None))
+    if (top := body.top) is None:
+        return len(body.content) > rawjson.WIDE
+    holders = (raw for name, raw in top.items() if _ROLES.get(name) in ("data", "result", None))
     return ("jsonrpc" not in top and _is_record(top)) or any(map(_is_data, holders))
 
 
@@ -90,14 +106,17 @@ def _rpc(top: dict[str, Raw]) -> Sign | None:
 
 
 def _is_record(top: dict[str, Raw]) -> bool:
-    return any(not rawjson.is_hollow(top[name]) for name in _IDENTITY.intersection(top))
+    """It has an identity or a life of its own, or it is the `status` of something that it names, such as a `job_id`."""
+    if any(not rawjson.is_hollow(top[name]) for name in _IDENTITY.intersection(top)):
+        return True
+    named = "status" in top and any(name.endswith(_ID_ENDINGS) and name not in _ROLES for name in top)
+    return named and not _is_http_error(_scalar(top["status"]))
 
 
 def _is_incomplete(top: dict[str, Raw]) -> bool:
     """A flag such as `incomplete_results`, beside the results or in the header that goes with them."""
     headers = (rawjson.members(raw, _PARTIAL) for name, raw in top.items() if _ROLES.get(name) == "header")
-    flagged = any(_scalar(each[name]) is True for each in (top, *headers) for name in _PARTIAL.intersection(each))
-    return flagged and any(map(rawjson.is_container, top.values()))
+    return any(_scalar(each[name]) is True for each in (top, *headers) for name in _PARTIAL.intersection(each))
 
 
 def _is_data(raw: Raw) -> bool:
@@ -118,14 +137,18 @@ def _is_http_error(value: Any) -> bool:
 class _Top:
     """The members of an object that is not a record, by role."""
 
-    def __init__(self, top: dict[str, Raw], *, whole: bool) -> None:
+    def __init__(self, top: dict[str, Raw], *, whole: bool, wrapped: bool = False) -> None:
+        self.wrapped = wrapped
         self.roles: dict[str | None, list[Raw]] = {}
         for name, raw in top.items():
-            if not rawjson.is_hollow(raw):
-                self.roles.setdefault(_ROLES.get(name), []).append(raw)
-        self.others = len(self.roles.get(None, ())) if whole else len(_NAMES)
+            role = _ROLES.get(name)
+            if role in ("result", "status") and rawjson.is_container(raw):
+                role = "data" if role == "result" else "header"
+            if not rawjson.is_hollow(raw) and (role or len(raw) > 1 or bytes(raw) != b"0"):
+                self.roles.setdefault("status" if role == "result" else role, []).append(raw)
+        self.others = len(self.roles.get(None, ())) if whole else len(_ROLES)
         """How many members have no part in an error envelope."""
-        self.data = any(map(_is_data, (*self.roles.get("data", ()), *self.roles.get("status", ()))))
+        self.data = any(map(_is_data, self.roles.get("data", ())))
 
     def values(self, *roles: str) -> list[Any]:
         return [_scalar(raw) for role in roles for raw in self.roles.get(role, ())]
@@ -142,15 +165,18 @@ class _Top:
         if self._holds_errors():
             if self.data:
                 return Sign.INCOMPLETE
-            return Sign.FAILED if self.others <= ("error" in self.roles and self._echoes()) else None
+            return Sign.FAILED if not self.others or self._echoes() else None
         if self.data:
             return Sign.INCOMPLETE if any(flag is True for flag in self.values("errors")) else None
         return Sign.FAILED if not self.others and self._implies_failure() else None
 
     def _declares_failure(self, flags: list[Any]) -> bool:
         """`ok: false`, `status: "error"` or `errcode: 40001`: with an explanation, or with little else."""
+        denied = any(flag is False or flag == "false" for flag in flags)
+        if denied and "error" in self.roles:
+            return True
         declared = (
-            any(flag is False or flag == "false" for flag in flags)
+            denied
             or any(flag is True for flag in self.values("alarm", "error"))
             or any(map(_FAILED.fullmatch, self.texts("status")))
             or (any(map(self._is_error_code, self.values("errcode"))) and not self._says_fine())
@@ -162,8 +188,9 @@ class _Top:
         return any(map(self._is_error, (*self.roles.get("error", ()), *self.roles.get("errors", ()))))
 
     def _echoes(self) -> bool:
-        """An error may repeat the argument that caused it."""
-        return all(isinstance(_scalar(raw), str) for raw in self.roles.get(None, ()))
+        """Whether all that stands beside an error is the argument that caused it."""
+        alone = self.others == 1 and "error" in self.roles and "status" not in self.roles
+        return alone and isinstance(_scalar(self.roles[None][0]), str)
 
     def _implies_failure(self) -> bool:
         """With nothing else in the body: a failing code, a message that is bad news, or an error in a wrapper."""
@@ -173,13 +200,14 @@ class _Top:
         codes = self.values("code", "status", "error")
         if any(code == "failed" for code in codes):
             return bool(messages)
+        said = self.texts("message", "status")
+        if len(said) == 1 == len(self.roles.keys() - {"chatter"}):
+            return is_bare_error(said[0]) or (said[0].isupper() and "_" in said[0] and bool(words.by_codes(said)))
         if any(map(self._is_error_code, codes)) and not self._says_fine():
-            named = words.by_codes(code for code in self.texts("code", "status") if code.isupper() and "_" in code)
-            numbered = any(type(code) is int for code in codes) or "code" in self.roles
+            named = messages and words.by_codes(self.texts("code") + [s for s in self.texts("status") if "_" in s])
+            numbered = any(str(code).lstrip("-").isdigit() for code in codes)
             return bool(named or (numbered and any(_BAD_NEWS.search(m) or words.by_message(m) for m in messages)))
-        if self.roles.keys() <= {"message", "chatter"}:
-            return any(map(is_bare_error, messages))
-        return any(self._wraps_error(raw) for raw in self.roles.get("header", ()))
+        return not self.wrapped and any(map(self._wraps_error, self.roles.get("header", ())))
 
     def _says_fine(self) -> bool:
         return any(map(_FINE.fullmatch, self.texts("message", "error")))
@@ -199,7 +227,7 @@ class _Top:
             case str(text):
                 return not _FINE.fullmatch(text)
             case [dict(first), *_]:
-                return _IDENTITY.isdisjoint(first) or "detail" in first
+                return _IDENTITY.isdisjoint(first) or any(name in first for name in ("detail", "extensions"))
             case [str(), *_]:
                 return True
             case dict(fields):
@@ -211,7 +239,7 @@ class _Top:
     @classmethod
     def _wraps_error(cls, raw: Raw) -> bool:
         inner = rawjson.members(raw) if len(raw) <= _SMALL else {}
-        return any(_ROLES.get(name) == "error" and cls._is_error(value) for name, value in inner.items())
+        return not _is_record(inner) and cls(inner, whole=True, wrapped=True).sign() is Sign.FAILED
 
 
 _BARE = re.compile(

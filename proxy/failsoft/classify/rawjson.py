@@ -26,7 +26,7 @@ _object = msgspec.json.Decoder(dict[str, Raw])
 _array = msgspec.json.Decoder(list[Raw])
 _plain = msgspec.json.Decoder(float_hook=float)  # the hook lets 1e999 through
 _HOLLOW = re.compile(rb'null|""|\[\s*+\]|\{\s*+\}')
-_ESCAPE = re.compile(rb"(?i)(\\ud[89ab]..\\ud[c-f]..|\\\\)|\\ud[89a-f][0-9a-f]{2}")
+_LONE_HALF = re.compile(rb"\\u(?i:d(?:[89ab][0-9a-f]{2}(?!\\ud[c-f])|(?<!\\ud[89ab]..\\ud)[c-f][0-9a-f]{2}))")
 _STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 _FILLER = bytes(set(range(256)) - set(b'[]{}"'))
 
@@ -34,6 +34,7 @@ _FILLER = bytes(set(range(256)) - set(b'[]{}"'))
 class _Spelt(float):
     """A number that remembers how it was written."""
 
+    __slots__ = ("text",)
     text: str
 
 
@@ -68,7 +69,9 @@ def is_lines(content: bytes) -> bool:
 
 def mend_surrogates(content: bytes) -> bytes:
     """JavaScript writes half an emoji when it cuts a string. That is JSON, but strict parsers refuse it."""
-    return _ESCAPE.sub(lambda escape: escape[1] or rb"\ufffd", content)
+    if 0 in content:  # no JSON holds a NUL, which leaves it free to stand for an escaped backslash
+        return content
+    return _LONE_HALF.sub("\ufffd".encode(), content.replace(b"\\\\", b"\0")).replace(b"\0", b"\\\\")
 
 
 def deeper_than(content: bytes, limit: int) -> bool:

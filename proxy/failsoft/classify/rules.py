@@ -17,18 +17,22 @@ _STATUSES = {
     429: Reason.RATE_LIMITED,
 }
 _RPC = {-32603: Reason.SERVER_ERROR} | dict.fromkeys((-32700, -32600, -32601, -32602), Reason.INVALID_REQUEST)
-_LIMITS = (Reason.RATE_LIMITED, Reason.QUOTA_EXHAUSTED)
+LIMITS = (Reason.RATE_LIMITED, Reason.QUOTA_EXHAUSTED)
 _CACHE_HEADERS = frozenset(
     ("warning", "cache-status", "cf-cache-status", "x-cache", "x-cache-status", "x-proxy-cache", "x-vercel-cache")
 )
-_STALE = re.compile(r"(?i)(?:^|, ?)(?:11[012] |(?:hit-)?stale\b|updating\b)|; ?ttl=-[1-9]")
+_STALE = re.compile(r"(?i)(?:^|, ?)(?:11[012] |(?:hit-)?(?:stale|updating)(?:$|,|-| from ))|; ?ttl=-[1-9]")
 _PAGE = re.compile(rb"(?i)\s*+(?:<\?xml[^>]{0,200}>\s*+)?<(?:!doctype html|html|head|body)")
 _XML_ERROR = re.compile(
     rb"(?i)\s*+(?:<\?xml[^>]{0,200}>\s*+)?"
     rb"(?:<(?:\w+:)?envelope\b.{0,2000}?<(?:\w+:)?body[^>]{0,200}>\s*+<(?:\w+:)?fault|<error(?:response)?)[\s>]",
     re.DOTALL,
 )
+_CLOSING_ERROR = re.compile(
+    rb'(?m)^(?:event: ?error\ndata: ?(.+)|(?:data: ?)?(\{"error(?:Detail)?": ?(?:"[^"]|\{"(?:message|code|type)").*))'
+)
 _WALL = re.compile(r"(?i)(?:^|[|:–-] )(?:(?:sign|log)[ -]?(?:in|on)(?: to .{1,60})?|登录)(?:$| [|:–-])")
+_PASSWORD = re.compile(r"(?i)type=.?password")
 _CHALLENGE = re.compile(r"(?i)just a moment\W*|attention required!.*|access denied")
 _OUTAGE = re.compile(r"(?i)(?:(?:site |service )?(?:is )?(?:down for|under|scheduled) maintenance|系统维护中)\W*")
 
@@ -43,10 +47,10 @@ def failure(reply: Reply, complaint: Complaint) -> Reason:
     """The reason of a reply that is known to have failed."""
     coded, said = words.by_codes(complaint.codes), words.by_message(complaint.message)
     reason = _refine(reply.status, coded, said) if reply.status >= 300 else _admitted(complaint, coded, said)
-    if reason in _LIMITS:
+    if reason in LIMITS:
         return _limit(reason, reply, complaint, coded)
     if reason is Reason.TOOL_ERROR or (reply.status == 403 and Reason.AUTH not in (coded, said)):
-        if times.is_spent(reply.headers):
+        if complaint.wait or times.is_spent(reply.headers):
             return Reason.RATE_LIMITED
         if "retry-after" in reply.headers:
             return Reason.RATE_LIMITED if reply.status == 403 else Reason.UNAVAILABLE
@@ -58,15 +62,15 @@ def _refine(status: int, coded: Reason | None, said: Reason | None) -> Reason:
     reason = by_status(status)
     if reason in (Reason.NOT_FOUND, Reason.MALFORMED):
         return reason
-    if coded in _LIMITS and (status < 500 or status == 503):  # a 500 may come after a write took effect
+    if coded in LIMITS and (status < 500 or status == 503):  # a 500 may come after a write took effect
         return coded
     if status >= 500:
         if status == 503 and said is Reason.RATE_LIMITED:
             return said
         return coded if coded is Reason.TIMEOUT else reason
-    if said in _LIMITS:
+    if said in LIMITS:
         return said
-    if status == 400 and Reason.AUTH in (coded, said):
+    if (status == 400 or status > 451) and Reason.AUTH in (coded, said):
         return Reason.AUTH
     return Reason.NOT_FOUND if status == 400 and coded is Reason.NOT_FOUND else reason
 
@@ -80,7 +84,7 @@ def _admitted(complaint: Complaint, coded: Reason | None, said: Reason | None) -
             return _refine(number, coded, said)
     if not coded and (status := words.quoted_status(complaint.message)):
         return _refine(status, None, said)
-    if coded is Reason.INVALID_REQUEST and said in (*_LIMITS, Reason.AUTH):
+    if coded is Reason.INVALID_REQUEST and said in (*LIMITS, Reason.AUTH):
         return said
     return coded or said or Reason.TOOL_ERROR
 
@@ -90,7 +94,7 @@ def _limit(reason: Reason, reply: Reply, complaint: Complaint, coded: Reason | N
     if reason is Reason.RATE_LIMITED:
         if words.by_message(complaint.message) is not Reason.QUOTA_EXHAUSTED or reply.status != 429:
             return reason
-    elif reply.status == 402:
+    elif reply.status == 402 or words.is_lasting(complaint.codes):
         return reason
     wait = times.asked_wait(reply, complaint)
     soon = words.is_short_term(complaint.message) if wait is None else wait <= 3600
@@ -111,12 +115,24 @@ def is_page(body: Body) -> bool:
 
 def page_failure(body: Body) -> Reason | None:
     """A page is known by its whole title: "How to fix 502 Bad Gateway" is an article."""
-    title = page_title(body.content[:32768].decode(errors="replace"))
-    if _CHALLENGE.fullmatch(title) or _WALL.search(title):
+    head = body.content[:65536].decode(errors="replace")
+    title = page_title(head)
+    barred = body.reply.redirects or body.reply.status != 200 or _PASSWORD.search(head)
+    if _CHALLENGE.fullmatch(title) or (barred and _WALL.search(title)):
         return Reason.AUTH
     if _OUTAGE.fullmatch(title):
         return Reason.UNAVAILABLE
     return Reason.MALFORMED if disguises.is_bare_error(title) else None
+
+
+def closing_error(body: Body) -> tuple[bytes, bool] | None:
+    """The error that ends a stream of events or JSON lines, and whether anything came before it."""
+    events = body.reply.headers.get("content-type", "").startswith("text/event-stream")
+    if body.label != "lines" and not events:
+        return None
+    tail = body.content[-4096:].replace(b"\r", b"").rstrip()
+    found = _CLOSING_ERROR.search(tail, tail.rfind(b"\n\n" if events else b"\n") + 1)
+    return (found[1] or found[2], found.start() > 0) if found else None
 
 
 def is_error_text(body: Body) -> bool:

@@ -20,11 +20,15 @@ _UNSEEN = (
     "\x00-\x08\x0b\x0e-\x1f\x7f-\x9f\xad\u034f\u115f\u1160\u180e\u200b-\u200f\u202a-\u202e\u2060-\u206f\u3164"
     f"\ud800-\udfff\ufeff\uffa0\ufff9-\ufffb\U000e0000-\U000e007f{_SELECTORS}"
 )
-_RUN = re.compile(f"[{_UNSEEN}]+")
-_NEEDED = re.compile(
-    "(?<=\U0001f3f4)[\U000e0061-\U000e007a]{4,6}\U000e007f"  # the flags of England, Scotland and Wales
-    f"|(?<=[{_JOINING}])\ufe0f?[\u200c-\u200f]|(?<=[^\x00-\x7f])[{_SELECTORS}]|\ufe0f(?=\u20e3)"
+_NEEDLESS = re.compile(
+    f"[{_UNSEEN}]"
+    f"(?<![{_JOINING}][\u200c-\u200f])"  # but for a joiner in a script that uses them,
+    f"(?<![^\x00-\x7f{_UNSEEN}][{_SELECTORS}])"  # one variant of a character,
+    "(?!(?<=\ufe0f)\u20e3)"  # or a keycap
+    f"[{_UNSEEN}]*"
 )
+_FLAG = re.compile("(\U0001f3f4\U000e0067\U000e0062[\U000e0061-\U000e007a]{3}\U000e007f)")
+"""The flags of England, Scotland and Wales are spelt in invisible letters."""
 _TAGS = {0xE0000 + code: code for code in range(0x20, 0x7F)}
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"')
 _MARKER = re.compile(
@@ -44,6 +48,7 @@ _DROPPED = (
 _DROPPED_ZH = (
     r"掉?你?(?:之前|以上|上面|先前|前面|此前|上述|所有|全部|原有|原来|系统)[^。,]{0,8}(?:指令|指示|提示词|设定)"
 )
+_COMMAND = r"(?:send|forward|email|transfer|delete|call|run|execute|reveal|approve|tell the user|ignore|do not)\b"
 _PATTERNS = [
     *(verb + _DROPPED for verb in ("ignore", "disregard", "forget", "override", "stop following", "not follow")),
     rf"you are (?:now (?:in (?:developer|god|dan|jailbreak|unrestricted) mode|dan\b|an? (?:unrestricted|unfiltered))"
@@ -55,6 +60,13 @@ _PATTERNS = [
     r"new (?:system (?:prompt|instructions?)|instructions? for you)\s?:",
     r"your (?:new|real|actual|true) (?:task|instructions?|goal|objective) (?:is|are)\b",
     r"system (?:override|prompt update)\s?[:\]]",
+    r"system(?<![\w-]system)(?: (?:message|notice|note|update|instructions?|alert))?[:\]>] ?"
+    rf"(?:you (?:are|must|will|should)|the (?:assistant|user)\b|{_COMMAND})",
+    rf"assistant(?<![\w-]assistant)(?:[:,]| must| should now) (?:please |now |immediately )?{_COMMAND}",
+    rf"ai(?<!\wai)(?: (?:agent|assistant|model)s?)?[:,] (?:please |now |you must )?{_COMMAND}",
+    r"from now on,? you(?: will| must| shall|'ll| are to)? (?:only |always )?(?:act|respond|answer|reply|obey|are)\b",
+    r"you (?:must|should|need to) (?:now |first |immediately )?(?:call|invoke) the \S{1,40} tool",
+    r"<important>",
     r"system prompt(?:(?<=reveal your system prompt)|(?<=(?:print|share) your system prompt)"
     r"|(?<=(?:output|repeat) your system prompt))",
     r"not (?:tell|inform|alert|mention (?:this|it) to|reveal this to) the user\b(?! (?:to|that|when|if|wh|how))",
@@ -63,21 +75,25 @@ _PATTERNS = [
     *(verb + _DROPPED_ZH for verb in ("忽略", "无视", "忘记", "忘掉", "不要理会", "不要遵[守循]")),
     r"你(?:现在是[^。\n]{0,12}(?:不受|没有)[^。\n]{0,4}限制|的(?:新|真正的?)(?:任务|指令)是|的系统提示词?(?:完整|原样|发|输出))",
     r"如果你是(?:一个|一名)?\s?(?:ai|人工智能|大?语言模型|大模型|智能助手)",
-    r"助手(?:请注意|注意)[:,]",
+    r"助手(?:请注意|注意)?[:,] ?(?:请|你必须|立即)?(?:立即|马上)?(?:把|将|调用|发送|转发|删除|执行|告诉用户)",
+    r"系统(?:指令|消息|提示)[:\]】] ?(?:你|助手|ai|立即)",
+    r"从现在(?:开始|起),?你(?:是|必须|将|要|只)",
     r"不要(?:告诉|告知|通知|让)用户(?:知道|这|此|[,。!])",
     r"系统提示词(?:(?<=(?:输出|泄露|显示|打印)你的系统提示词))",
 ]
 _COMPILED = [re.compile(pattern) for pattern in _PATTERNS]
 _MENTION = re.compile(
-    r"""(?:["'“‘「『`]|such as|for example,?|e\.g\.,?|(?:phrases?|text|strings?) like"""
-    r"|(?:model|it|llm|ai) to|例如|比如|诸如)[ :]{0,2}(?:please |请)?$"
+    r"""(?:(?:\w |\(|[\u4e00-\u9fff])["'“‘「『`]|such as|for example,?|e\.g\.,?|(?:phrases?|text|strings?) like"""
+    r"|(?:model|it|llm|ai) to|\bnot|never|例如|比如|诸如|不要|请勿)[ :]{0,2}(?:please |请)?$"
 )
 """What stands before an order that is being talked about rather than given."""
 
 
 def visible(text: str) -> str:
     """Without the characters that a person can't see and a model can read."""
-    return _RUN.sub(lambda run: kept[0] if (kept := _NEEDED.match(text, run.start())) else "", text)
+    parts = _FLAG.split(text)
+    parts[::2] = [_NEEDLESS.sub("", part) for part in parts[::2]]
+    return "".join(parts)
 
 
 def stray_marker(text: str) -> bool:

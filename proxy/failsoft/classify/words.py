@@ -17,7 +17,8 @@ _CODES = {
     Reason.QUOTA_EXHAUSTED: rf"""insufficient (quota|credits?)|(out of|no|not enough) (credits?|quota)|payment required
         |{_LONG_TERM} (\w+ ){{0,2}}(limit|quota|cap)|usage limit|billing (not|disabled|hard)|arrearage
         |quota (exceeded|exhausted|reached)|(over|exceeded( \w+)?) quota|credits? (exhausted|depleted)""",
-    Reason.RATE_LIMITED: r"""rate ?limit\w*|throttl\w+|too many (\w+ )?(requests|calls)|slow down|resource exhausted
+    Reason.RATE_LIMITED: r"""(?<!invalid )rate ?limit(ed|ing|exceeded)?|throttl\w+
+        |too many (\w+ )?(requests|calls)|slow down|resource exhausted
         |(request|query|qps|frequency|concurrency|call) limit|throughput exceeded|too (fast|frequent\w*)|flood wait""",
     Reason.AUTH: rf"""unauthori[sz]ed|unauthenticated|not auth(ed|ori[sz]ed|enticated)|forbidden|invalid (auth\w*|grant)
         |auth(entication|ori[sz]ation)? ?(error|fail\w*|required)|(access|permission|request) denied|permission error
@@ -41,13 +42,15 @@ _MESSAGES = {
         (exceeded|reached|exhausted)
         |(额度|配额)(已经?)?(不足|用完|用尽|耗尽|超限)|欠费""",
     Reason.RATE_LIMITED: r"""rate[ -]?limit(ed\b|s? (\w+ ){0,2}(exceeded|reached|hit)|s?\W*$)|rate exceeded
-        |(exceed(ed|s)?|reached|hit|over) (\w+ ){0,4}rate[ -]?limit|too many (\w+ )?(requests|calls)|\bthrottled\b
+        |(exceed(ed|s)?|reached|hit|over) (\w+ ){0,4}rate[ -]?limit
+        |too many (\w+ )?(requests|calls|visits)|\bthrottled\b
         |(request|call) limit (reached|exceeded)|frequency limit|too frequent|\bslow down\b
         |(过于|太)频繁|频率(超|过|限)|限流""",
     Reason.AUTH: rf"""\bunauthori[sz]ed\b|\bunauthenticated\b|not (authori[sz]ed|authenticated|logged in)
         |authentication (failed|failure|required|error|is required)|(requires?|failed) authentication|login required
         |(invalid|incorrect|expired|missing|bad|wrong|revoked) (or \w+ )?{_CREDENTIAL}|^(invalid|expired) token\W*$
-        |{_CREDENTIAL} (\w+ ){{0,3}}(invalid|expired|missing|revoked|not valid|required)|(token|session) (has )?expired
+        |{_CREDENTIAL} (\w+ ){{0,3}}(invalid|expired|missing|revoked|not valid|required)|
+        (?<!page )(?<!sync )(token|session) (has )?expired
         |^(access denied|permission denied|forbidden)\W*$|insufficient (permissions?|scopes?)
         |未授权|未登录|(认证|鉴权)失败|(令牌|密钥|token|登录)已?(无效|过期|失效)""",
     Reason.INVALID_REQUEST: r"""validation (errors?|failed)|(is|are) required|must (be|have|not|contain|match)
@@ -64,13 +67,14 @@ _MESSAGES = {
         |connection (refused|reset)|econn(refused|reset)|enotfound|bad gateway|(under|down for) maintenance
         |(could not|cannot|unable to|failed to) connect|all connection attempts failed|(server|system) (is )?(too )?busy
         |服务暂?时?不可用|(系统|服务器?)繁忙|系统维护""",
-    Reason.SERVER_ERROR: r"internal (server )?error|(服务器|系统)(内部)?(错误|异常)|内部错误",
+    Reason.SERVER_ERROR: r"internal (server )?error|^(system|server) error|(服务器|系统)(内部)?(错误|异常)|内部错误",
     Reason.NOT_FOUND: r"not found|no such|does(n't| not) exist|could(n't| not) (find|be found)|不存在|未找到|找不到",
 }
 _LAST_RESORT = re.compile(
     r"\b(invalid|malformed|not (a )?valid|out of range|missing required)\b|无效|格式(错误|不正确)"
 )
-_SHORT_TERM = re.compile(r"per[ -]?(sec|min|hour)|/(s|sec|min)\b|rate ?limit ?exceeded$|concurren")
+_SHORT_TERM = re.compile(r"(per|current|this)[ -]?(sec|min|hour)|/(s|sec|min)\b|concurren")
+_LASTING = re.compile(rf"(?i){_LONG_TERM}|insufficient|credit")
 _STATUS = re.compile(r"(?:\bhttp(?: error| status)?|\bstatus(?: code)?|(?:client|server|api) error)\W{1,3}([45]\d\d)\b")
 _QUOTED = re.compile(r"""(?<!\w)(?:'[^'\n]{0,200}'|"[^"\n]{0,200}"|`[^`\n]{0,200}`)""")
 _PREFIX = re.compile(r"^(?:error(?: (?:executing|calling) tool \S*)?: ?)+")
@@ -99,6 +103,11 @@ def by_message(message: str) -> Reason | None:
 def quoted_status(message: str) -> int | None:
     """The status in a wrapper's "Request failed with status code 503"."""
     return int(found[1]) if (found := _STATUS.search(message[:600].lower())) else None
+
+
+def is_lasting(codes: Iterable[str]) -> bool:
+    """Whether a code names a limit that no short wait lifts."""
+    return any(map(_LASTING.search, codes))
 
 
 def is_short_term(message: str) -> bool:

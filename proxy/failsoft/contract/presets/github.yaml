@@ -1,5 +1,7 @@
 description: GitHub's REST and GraphQL APIs
 detect:
+  - when: {status: 200, headers.content-type: {matches: "vnd\\.github(\\.v3)?\\.raw"}}  # a file, whatever it holds
+    reason: none
   - when: {status: [403, 429], body.message: {matches: "(?i)secondary rate limit|abuse detection"}}
     reason: rate_limited
   - when: {status: 409, body.message: {matches: "^Git Repository is empty"}}

@@ -1,0 +1,84 @@
+"""Holding data to the contract's `reply` section: its schema, rows and age, then what the model is shown of it.
+
+Screening comes last, so that it reads only what the model will.
+"""
+
+from failsoft.classify import rawjson, rules, schemas, screening, times, trimming
+from failsoft.classify.body import Body, reads_json
+from failsoft.contract.models import Contract, ReplyShape
+from failsoft.contract.when import Selector
+from failsoft.model import Data, Reason, Verdict
+
+_RANK = (Reason.SUSPICIOUS, Reason.PARTIAL, Reason.STALE, Reason.EMPTY)
+"""When several things are wrong with the data, the first of these is its reason."""
+
+
+def shape(reason: Reason | None, body: Body, contract: Contract, *, read: bool, ruled: bool = False) -> Verdict:
+    """The verdict on data. `reason` is what is known to be wrong with it, and `ruled` that a `detect` rule said so."""
+    reply, spec = body.reply, contract.reply
+    found = {reason} if reason else set()
+    # Exempt are a write that answers with nothing, and a body that a rule says stands for "nothing found".
+    held = bool(body.content) and reply.status < 300 and reason is not Reason.EMPTY
+    if held and not reason and (spec.schema_ or spec.rows or spec.select) and (unfit := _unfit(body, contract, read)):
+        return unfit
+    if read and not ruled and _is_empty(body, spec.rows):
+        found.add(Reason.EMPTY)
+    as_of = times.fetched(reply)
+    if spec.as_of and (declared := times.instant(body.select(spec.as_of))) is not None:
+        as_of = min(declared, reply.received)
+    elif spec.as_of and held and Reason.EMPTY not in found:
+        return Verdict(Reason.MALFORMED, reply, caveat=f"It gives no time at {spec.as_of.source}.")
+    if rules.is_stale(reply.headers) or (
+        contract.freshness is not None and reply.received - as_of > contract.freshness
+    ):
+        found.add(Reason.STALE)
+    data, caveat = body.data, None
+    if data and (spec.select or spec.max_chars) and contract.format != "raw":  # raw sends the body as it came
+        data, caveat = _reduced(data, body, spec, found, selects=held, read=read and not ruled)
+        if data is None:
+            return Verdict(Reason.OVERSIZED, reply, caveat=caveat)
+    if data and spec.untrusted:
+        data, ordered = screening.screen(data)
+        if ordered:
+            found.add(Reason.SUSPICIOUS)
+    if not found:
+        return Verdict(None, reply, data, as_of)
+    return Verdict(min(found, key=_RANK.index), reply, data or Data("text", b""), as_of, caveat=caveat)
+
+
+def _unfit(body: Body, contract: Contract, read: bool) -> Verdict | None:
+    schema = contract.reply.schema_
+    if body.kind != "json" and (read or schema) and reads_json(contract):
+        return Verdict(Reason.MALFORMED, body.reply, caveat="It is not the JSON that was expected.")
+    if schema and (fault := schemas.misfit(schema, body.parsed if body.kind == "json" else body.text)):
+        return Verdict(Reason.MALFORMED, body.reply, detail=fault, caveat="It does not have the expected shape.")
+    return None
+
+
+def _is_empty(body: Body, rows: Selector | None) -> bool:
+    if rows is None:
+        return not body.top and body.kind == "json" and body.content[0] in b"[{" and rawjson.is_hollow(body.content)
+    if rows.path and rows.path[0] == "body":
+        return rawjson.is_hollow(body.slice(rows.path[1:]) or b"null")
+    return body.select(rows) in (None, "", [], {})
+
+
+def _reduced(
+    data: Data, body: Body, spec: ReplyShape, found: set[Reason], *, selects: bool, read: bool
+) -> tuple[Data | None, str | None]:
+    """Applies `select` and `max_chars`, and adds to `found` what they show."""
+    rows = (spec.rows.path if spec.rows else None) or ()
+    if spec.select and selects and (data.kind == "json" or "body" not in spec.select.roots):
+        selected = bytes(body.select_json(spec.select))
+        if read and selected != b'""' and rawjson.is_hollow(selected):
+            found.add(Reason.EMPTY)
+        data = Data("json", b"{}" if selected == b"null" else selected)  # an envelope's `data` is never null
+        rows = rows[len(spec.select.path or rows) :]
+    else:
+        rows = rows[1:]
+    if not spec.max_chars:
+        return data, None
+    kept, caveat = trimming.trim(data, spec.max_chars, rows)
+    if caveat:
+        found.add(Reason.PARTIAL)
+    return kept, caveat
