@@ -1,9 +1,192 @@
-"""Checkpoints, rollback and inspection."""
+"""Checkpoints, rollback and inspection. These routes carry users' conversations: no error or log may quote one."""
 
-from fastapi import APIRouter
+import asyncio
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime
+from typing import Annotated, Any
 
+from fastapi import APIRouter, Response
+from pydantic import ConfigDict, Field, ValidatorFunctionWrapHandler, WrapValidator
+
+from failsoft.client.context.hints import about_writes, hint_message
+from failsoft.client.context.messages import Message, MessageSource
+from failsoft.context import Checkpoint, Checkpoints, Finding, Health, inspect, rollback
+from failsoft.context.checkpoints import KEPT, TooLarge, Unfit, as_json
+from failsoft.ledger.turns import CALLS_PER_CONVERSATION
+from failsoft.model import Effect, Record, moment
+from failsoft.pipeline import Pipeline
+from failsoft.server.api.shapes import Id, PathId, Shape
+from failsoft.server.asgi import Rejection
 from failsoft.server.services import Services
+from failsoft.telemetry.context import ContextMetrics
+
+_PATIENCE = 1.0
+"""How long a change waits to reach the other replicas, where the agent's next request may go."""
+_GONE = f"A conversation keeps its last {KEPT} checkpoints for a day, and fewer if memory runs short."
+
+
+class ChatMessage(Shape):
+    """In the OpenAI chat shape. Other keys are kept too."""
+
+    model_config = ConfigDict(extra="allow")
+
+    role: str
+    content: str | list[Any] | None = None
+    tool_calls: list[dict[str, Any]] | None = None
+    tool_call_id: str | None = None
+    source: MessageSource | None = None
+
+
+def _as_given(value: Any, check: ValidatorFunctionWrapHandler) -> Any:
+    check(value)
+    return value
+
+
+class Messages(Shape):
+    messages: Annotated[list[ChatMessage], Field(max_length=10_000, fail_fast=True), WrapValidator(_as_given)]
+
+    @property
+    def given(self) -> Sequence[Message]:
+        """Checked against the shape, but still the dictionaries that came."""
+        return self.messages  # type: ignore[return-value]
+
+
+class Saved(Shape):
+    id: str
+
+
+class Inspection(Shape):
+    findings: Sequence[Finding]
+    health: Health
+
+
+class Listed(Inspection):
+    id: str
+    time: datetime
+    settled: bool
+    """It doesn't end in a tool call that failed or has no result."""
+
+
+class Listing(Shape):
+    checkpoints: list[Listed]
+    """Oldest first."""
+
+
+class GoBack(Shape):
+    to: Id | None = None
+    """By default the latest checkpoint that is settled and has no findings."""
+    hint: Annotated[str | None, Field(max_length=4000)] = None
+    """By default the last failure's suggestion, with its detail quoted as data."""
+
+
+class WriteSince(Shape):
+    call_id: str
+    tool: str
+    certain: bool
+
+
+class RolledBack(Shape):
+    messages: list[ChatMessage]
+    """The checkpoint's, and one system message."""
+    to: str
+    writes: list[WriteSince]
+    """Made since the checkpoint, and not undone. The system message names them too."""
 
 
 def router(services: Services) -> APIRouter:
-    return APIRouter(prefix="/v1", tags=["context"])
+    pipeline, metrics = services.pipeline, ContextMetrics()
+    services.metrics.registry.register(metrics)
+    checkpoints = Checkpoints(pipeline.store, pipeline.clock, metrics)
+    routes = APIRouter(prefix="/v1", tags=["context"])
+
+    @routes.post("/context/inspect")
+    async def inspect_context(body: Messages) -> Inspection:
+        """What would mislead the model's next step. Nothing is stored."""
+        findings, health = await asyncio.to_thread(lambda: (inspect(body.given), Health.of(body.given)))
+        metrics.inspected(findings)
+        return Inspection(findings=findings, health=health)
+
+    @routes.post("/conversations/{id:path}/checkpoints", responses={413: {"description": "Over 2 MiB of messages."}})
+    async def save_checkpoint(id: PathId, body: Messages) -> Saved:
+        try:
+            checkpoint = await checkpoints.save(id, body.given)
+        except Unfit as error:
+            raise Rejection(413 if isinstance(error, TooLarge) else 400, str(error)) from None
+        await pipeline.store.flush(_PATIENCE)
+        return Saved(id=checkpoint.id)
+
+    @routes.get("/conversations/{id:path}/checkpoints")
+    async def list_checkpoints(id: PathId) -> Listing:
+        return Listing(checkpoints=[_listed(checkpoint) for checkpoint in await checkpoints.list(id)])
+
+    @routes.get("/conversations/{id:path}/checkpoints/{checkpoint}", response_model=Messages)
+    async def get_checkpoint(id: PathId, checkpoint: PathId) -> Response:
+        _, messages = await _named(checkpoints, id, checkpoint)
+        return _json({"messages": messages})
+
+    @routes.post(
+        "/conversations/{id:path}/rollback",
+        response_model=RolledBack,
+        responses={409: {"description": "No checkpoint is clean."}},
+    )
+    async def roll_back(id: PathId, body: GoBack | None = None) -> Response:
+        """Gives a checkpoint's messages and one hint. It undoes no write, and deletes no checkpoint."""
+        body = body or GoBack()
+        try:
+            checkpoint, messages = await (_named(checkpoints, id, body.to) if body.to else _clean(checkpoints, id))
+        except Rejection:
+            metrics.rollbacks["no_checkpoint"] += 1
+            raise
+        calls, whole = await _calls_since(pipeline, id, checkpoint)
+        writes = {call.id: rollback.write(call) for call in calls if call.wrote}
+        words = body.hint or rollback.default_hint(calls)
+        hint = hint_message(words, about_writes(writes.values()), None if whole else rollback.UNRECORDED)
+        checkpoints.note_rollback(id, checkpoint, hint["content"])
+        metrics.rollbacks["after_write" if writes else "ok"] += 1
+        listed = [{"call_id": call, "tool": write.tool, "certain": write.certain} for call, write in writes.items()]
+        return _json({"messages": [*messages, hint], "to": checkpoint.id, "writes": listed})
+
+    @routes.delete("/conversations/{id:path}", status_code=204)
+    async def delete_conversation(id: PathId) -> None:
+        """Forgets its checkpoints, rollbacks and calls. What it has spent of its budget stays spent."""
+        checkpoints.forget(id)
+        pipeline.ledger.forget(id)
+        await pipeline.store.flush(_PATIENCE)
+
+    return routes
+
+
+async def _named(checkpoints: Checkpoints, conversation: str, id: str) -> tuple[Checkpoint, Sequence[Message]]:
+    checkpoint = await checkpoints.find(conversation, id)
+    if checkpoint and (messages := await checkpoints.read(conversation, checkpoint)) is not None:
+        return checkpoint, messages
+    raise Rejection(404, f"This conversation has no such checkpoint. {_GONE}")
+
+
+async def _clean(checkpoints: Checkpoints, conversation: str) -> tuple[Checkpoint, Sequence[Message]]:
+    listed = await checkpoints.list(conversation)
+    clean = rollback.candidates(listed)
+    if listed and not clean:
+        raise Rejection(409, "Each checkpoint has findings, or ends in a failed or open call. Choose one with `to`.")
+    for checkpoint in clean:
+        if (messages := await checkpoints.read(conversation, checkpoint)) is not None:
+            return checkpoint, messages
+    raise Rejection(404, f"This conversation has no checkpoint to go back to. {_GONE}")
+
+
+async def _calls_since(pipeline: Pipeline, conversation: str, checkpoint: Checkpoint) -> tuple[list[Record], bool]:
+    """With the writes that are still under way here, and whether that is sure to be all."""
+    flights = (flight for route in pipeline.routes.values() for flight in route.flights if not flight.parent)
+    ours = (flight for flight in flights if flight.call.conversation == conversation)
+    under_way = [replace(flight.record(), wrote=True) for flight in ours if flight.effect is not Effect.READ]
+    ended = rollback.since(checkpoint, await pipeline.ledger.history(conversation))
+    return [*under_way, *ended], pipeline.store.up and len(ended) < CALLS_PER_CONVERSATION
+
+
+def _listed(kept: Checkpoint) -> Listed:
+    return Listed(id=kept.id, time=moment(kept.time), settled=kept.settled, findings=kept.findings, health=kept.health)
+
+
+def _json(fields: object) -> Response:
+    return Response(as_json(fields), media_type="application/json")

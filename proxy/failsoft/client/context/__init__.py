@@ -1,0 +1,1 @@
+"""An agent's context, and the way back to a clean one."""

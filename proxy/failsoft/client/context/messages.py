@@ -1,0 +1,133 @@
+"""How to read messages in the OpenAI chat shape. The agent's side and the sidecar must agree, so both use this.
+
+Messages come from many frameworks and are kept as given, so nothing here trusts a key to be there or of its type.
+"""
+
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any, Self
+
+from failsoft.model import Status
+
+Message = dict[str, Any]
+INSTRUCTING = ("system", "developer")
+"""The roles that speak for the application."""
+_ERROR = re.compile(
+    r"(?i)\s{0,8}(?:traceback \(|(?:an )?error\b|[\w.]{0,80}(?:error|exception):|failed to "
+    r"|.{0,8}(?:错误|失败|出错|异常)[:：])"
+)
+
+
+class MessageSource(StrEnum):
+    USER_INPUT = "user_input"
+    LLM_GENERATION = "llm_generation"
+    TOOL_SUCCESS_RESULT = "tool_success_result"
+    TOOL_ERROR_SUMMARY = "tool_error_summary"
+    SYSTEM_SUMMARY = "system_summary"
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    id: str
+    name: str
+    arguments: Any
+    """JSON text, if the model wrote it well."""
+
+
+@dataclass(frozen=True, slots=True)
+class ToolResult:
+    """What a tool message says of itself."""
+
+    status: Status | None = None
+    """`None` unless it is an envelope."""
+    failed: bool = False
+    """As its envelope says, else its source, else its look."""
+    value: Any = None
+    """The envelope's data, else the content as JSON, else its text."""
+    failure: Mapping[str, Any] | None = None
+    wrote: bool | None = None
+    """Whether a write happened or may have. `None` if it doesn't say."""
+
+    @classmethod
+    def of(cls, message: Message) -> Self:
+        content = text(message)
+        value = parsed(content, content)
+        if isinstance(value, dict) and "tool" in value and value.get("status") in tuple(Status):
+            return cls.of_envelope(value)
+        if source := message.get("source"):
+            return cls(failed=source == MessageSource.TOOL_ERROR_SUMMARY, value=value)
+        return cls(failed=_reads_as_error(value), value=value)
+
+    @classmethod
+    def of_envelope(cls, fields: Mapping[str, Any]) -> Self:
+        status, failure, meta = Status(fields["status"]), _object(fields.get("failure")), _object(fields.get("meta"))
+        wrote = "write" in failure or (bool(meta.get("wrote")) if meta or status is Status.REJECTED else None)
+        return cls(status, status not in (Status.OK, Status.DEGRADED), fields.get("data"), failure or None, wrote)
+
+
+def parsed(content: str, otherwise: Any = None) -> Any:
+    try:
+        return json.loads(content, strict=False)
+    except (ValueError, RecursionError):
+        return otherwise
+
+
+def text(message: Message) -> str:
+    """The content, or its text parts."""
+    content = message.get("content")
+    parts = [_object(part).get("text", part) for part in content] if isinstance(content, list) else [content]
+    return "\n".join(part for part in parts if isinstance(part, str))
+
+
+def calls(message: Message) -> list[ToolCall]:
+    listed = message.get("tool_calls")
+    return [_call(_object(call)) for call in listed] if isinstance(listed, list) else []
+
+
+def size(message: Message) -> int:
+    """The characters of text and tool calls. Images and audio are not counted."""
+    return len(text(message)) + sum(len(call.name) + len(str(call.arguments)) for call in calls(message))
+
+
+def blocks(messages: Sequence[Message]) -> Iterator[range]:
+    """The places of the messages that only make sense together: each one with the tool results that follow it."""
+    start = 0
+    for end in range(1, len(messages) + 1):
+        if end == len(messages) or messages[end].get("role") != "tool":
+            yield range(start, end)
+            start = end
+
+
+def exchanges(messages: Sequence[Message], block: range) -> Iterator[tuple[ToolCall, int | None]]:
+    """Each call of a block, with the place of its result if it has one."""
+    places: dict[str, list[int]] = {}
+    for place in reversed(block[1:]):  # some providers give all of a message's calls the same id
+        places.setdefault(str(messages[place].get("tool_call_id")), []).append(place)
+    for call in calls(messages[block.start]):
+        yield call, places[call.id].pop() if places.get(call.id) else None
+
+
+def settled(messages: Sequence[Message]) -> bool:
+    """Whether a model could go on from here afresh: the messages don't end in a call that failed or has no result."""
+    spoken = [block for block in blocks(messages) if messages[block.start].get("role") not in INSTRUCTING]
+    last = exchanges(messages, spoken[-1]) if spoken else ()
+    return all(place is not None and not ToolResult.of(messages[place]).failed for _, place in last)
+
+
+def _reads_as_error(value: Any) -> bool:
+    if isinstance(value, dict):
+        return bool(value.get("error") or value.get("errors"))
+    return isinstance(value, str) and _ERROR.match(value) is not None
+
+
+def _call(call: Mapping[str, Any]) -> ToolCall:
+    function = _object(call.get("function"))
+    name = function.get("name") or _object(call.get("custom")).get("name") or ""
+    return ToolCall(str(call.get("id")), str(name), function.get("arguments") or "{}")
+
+
+def _object(value: Any) -> Mapping[str, Any]:
+    return value if isinstance(value, dict) else {}

@@ -1,0 +1,155 @@
+"""A conversation's checkpoints, in either store.
+
+A short index lists them with what inspection found, so that listing and choosing read no messages. The messages lie in
+a ring of slots. A new checkpoint overwrites the oldest, and deleting clears every slot, so that no race between two
+replicas can leave a user's words where nobody looks for them.
+"""
+
+import asyncio
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from hashlib import blake2b
+from itertools import accumulate
+from typing import Protocol
+from uuid import uuid4
+
+from failsoft.classify import rawjson
+from failsoft.client.context.messages import Message, settled
+from failsoft.context.health import Health
+from failsoft.context.inspection import Finding, inspect
+from failsoft.store import Codec, Store
+from failsoft.timing import Clock
+
+KEPT = 16
+LARGEST = 2 << 20
+"""In bytes of JSON."""
+DEEPEST = 64
+TTL = 24 * 3600.0
+
+
+class Unfit(ValueError):
+    """Messages that can't be kept. It says why, and quotes none of them."""
+
+
+class TooLarge(Unfit):
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class Checkpoint:
+    id: str
+    time: float
+    findings: tuple[Finding, ...]
+    """The first hundred."""
+    settled: bool
+    """It doesn't end in a call that failed or has no result."""
+    health: Health
+    slot: int
+    digest: bytes
+
+
+@dataclass(frozen=True, slots=True)
+class Rollback:
+    time: float
+    to: str
+    hint: str
+
+
+class Observer(Protocol):
+    def checkpoint(self, health: Health, added: Sequence[Message], findings: Sequence[Finding]) -> None:
+        """The messages that no earlier checkpoint held, and the findings in them."""
+
+
+_CHECKPOINT, _BODY, _ROLLBACK = Codec(Checkpoint), Codec(tuple[str, str]), Codec(Rollback)
+
+
+class Checkpoints:
+    def __init__(self, store: Store, clock: Clock, observer: Observer | None = None) -> None:
+        self._store, self._clock, self._observer = store, clock, observer
+
+    async def save(self, conversation: str, messages: Sequence[Message]) -> Checkpoint:
+        """Raises `Unfit`."""
+        time = self._clock.now()
+        content, digests = await asyncio.to_thread(_encode, messages)
+        findings, ends_well, health = await asyncio.to_thread(_assess, messages)
+        earlier = {checkpoint.digest for checkpoint in await self.list(conversation)}
+        slot = await self._store.add(f"checkpoints:{conversation}", 1, ttl=TTL) % KEPT
+        checkpoint = Checkpoint(uuid4().hex, time, tuple(findings[:100]), ends_well, health, slot, digests[-1])
+        self._store.push(_slot(conversation, slot), _BODY.encode((checkpoint.id, content)), limit=1, ttl=TTL)
+        self._store.push(f"checkpoints:{conversation}", _CHECKPOINT.encode(checkpoint), limit=KEPT, ttl=TTL)
+        if self._observer:
+            known = max((length for length, digest in enumerate(digests) if digest in earlier), default=0)
+            self._observer.checkpoint(health, messages[known:], [found for found in findings if found.index >= known])
+        return checkpoint
+
+    async def list(self, conversation: str) -> Sequence[Checkpoint]:
+        """Oldest first."""
+        listed = map(_CHECKPOINT.decode, await self._store.items(f"checkpoints:{conversation}"))
+        return [checkpoint for checkpoint in listed if checkpoint and self._is_live(checkpoint.time)]
+
+    async def find(self, conversation: str, id: str) -> Checkpoint | None:
+        return next((checkpoint for checkpoint in await self.list(conversation) if checkpoint.id == id), None)
+
+    async def read(self, conversation: str, checkpoint: Checkpoint) -> Sequence[Message] | None:
+        """Its messages, or `None` if they have had to make room."""
+        for body in map(_BODY.decode, await self._store.items(_slot(conversation, checkpoint.slot))):
+            if body and body[0] == checkpoint.id:
+                messages: Sequence[Message] = json.loads(body[1])
+                return messages
+        return None
+
+    async def messages(self, conversation: str, id: str) -> Sequence[Message] | None:
+        checkpoint = await self.find(conversation, id)
+        return await self.read(conversation, checkpoint) if checkpoint else None
+
+    def note_rollback(self, conversation: str, to: Checkpoint, hint: str) -> None:
+        entry = _ROLLBACK.encode(Rollback(self._clock.now(), to.id, hint))
+        self._store.push(f"rollbacks:{conversation}", entry, limit=KEPT, ttl=TTL)
+
+    async def rollbacks(self, conversation: str) -> Sequence[Rollback]:
+        """Oldest first."""
+        listed = map(_ROLLBACK.decode, await self._store.items(f"rollbacks:{conversation}"))
+        return [rollback for rollback in listed if rollback and self._is_live(rollback.time)]
+
+    def forget(self, conversation: str) -> None:
+        slots = (_slot(conversation, slot) for slot in range(KEPT))
+        for key in (f"checkpoints:{conversation}", f"rollbacks:{conversation}", *slots):
+            self._store.clear(key)
+
+    def _is_live(self, time: float) -> bool:
+        """A list lasts as long as its newest entry, which is too long for the others."""
+        return self._clock.now() - time < TTL
+
+
+def as_json(value: object) -> bytes:
+    """Half an emoji, as JavaScript leaves when it cuts a string, is written as the escape that it came as."""
+    return json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode(
+        errors="backslashreplace"
+    )
+
+
+def _slot(conversation: str, slot: int) -> str:
+    return f"checkpoint:{slot}:{conversation}"
+
+
+def _encode(messages: Sequence[Message]) -> tuple[str, list[bytes]]:
+    """The messages as JSON, and a digest of the first 0, 1, 2... of them."""
+    too_deep = Unfit(f"The messages are nested more than {DEEPEST} levels deep.")
+    try:
+        parts = [as_json(message) for message in messages]
+    except ValueError:
+        raise Unfit("The messages hold NaN, Infinity or a number out of range, which JSON can't carry.") from None
+    except RecursionError:
+        raise too_deep from None
+    content = b"[%b]" % b",".join(parts)
+    if len(content) > LARGEST:
+        raise TooLarge(f"The messages are {len(content)} bytes of JSON, and a checkpoint holds {LARGEST}.")
+    if rawjson.deeper_than(content, DEEPEST):
+        raise too_deep
+    digests = accumulate(parts, lambda before, part: blake2b(before + part, digest_size=12).digest(), initial=b"")
+    return content.decode(), list(digests)
+
+
+def _assess(messages: Sequence[Message]) -> tuple[list[Finding], bool, Health]:
+    return inspect(messages), settled(messages), Health.of(messages)

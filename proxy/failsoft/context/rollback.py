@@ -1,0 +1,38 @@
+"""Where a rollback goes, and what the conversation's calls say about the time since."""
+
+from collections.abc import Iterable, Sequence
+
+from failsoft.client.context.hints import ANOTHER_WAY, Write, about_call
+from failsoft.context.checkpoints import Checkpoint
+from failsoft.model import Reason, Record
+
+UNRECORDED = "Some calls since may be missing from the record, so check before you repeat any action."
+
+
+def candidates(checkpoints: Sequence[Checkpoint]) -> list[Checkpoint]:
+    """The clean ones, latest first."""
+    return [checkpoint for checkpoint in reversed(checkpoints) if checkpoint.settled and not checkpoint.findings]
+
+
+def since(checkpoint: Checkpoint, calls: Iterable[Record]) -> list[Record]:
+    """A call that was still under way at the checkpoint counts: its result can't be in there."""
+    return [call for call in calls if call.started + call.elapsed >= checkpoint.time]
+
+
+def default_hint(calls: Sequence[Record]) -> str:
+    """From the last call that brought no data. A cut loop has no detail of its own, so it gets that of its cause."""
+    failures = [(name(call), call.failure) for call in reversed(calls) if call.failure and not call.source]
+    if not failures:
+        return ANOTHER_WAY
+    tool, last = failures[0]
+    cause = next((failure for other, failure in failures if other == tool and failure.reason is not Reason.LOOP), last)
+    return about_call(tool, last.suggestion, cause.detail)
+
+
+def write(call: Record) -> Write:
+    return Write(name(call), certain=call.source is not None)
+
+
+def name(call: Record) -> str:
+    """As the model knows the tool."""
+    return call.operation or call.tool

@@ -1,0 +1,56 @@
+"""Context health, from the checkpoints. Each holds the last one's messages again, so only the new ones are counted."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+
+from prometheus_client import Histogram
+from prometheus_client.core import Metric
+from prometheus_client.registry import Collector
+
+from failsoft.client.context.messages import Message
+from failsoft.context import Finding, Health, Kind
+from failsoft.context.health import count
+from failsoft.telemetry.metrics import family
+
+ROLLBACK_RESULTS = ("ok", "after_write", "no_checkpoint")
+_COUNTERS = {
+    "steps": "The model's messages in checkpoints.",
+    "apologies": "Those of them that apologise.",
+    "calls": "Tool results in checkpoints.",
+    "failed_calls": "Those of them that are failures.",
+}
+_CHARS = (250, 1000, 4000, 16_000, 64_000, 256_000, 1_000_000)
+
+
+class ContextMetrics(Collector):
+    def __init__(self) -> None:
+        self.rollbacks: Counter[str] = Counter()
+        self._counts: Counter[str] = Counter()
+        self._findings: Counter[tuple[str, str]] = Counter()
+        self._size = _histogram("size", "The size of each checkpoint.")
+        self._growth = _histogram("growth", "What a step adds to the context, at each checkpoint.")
+
+    def checkpoint(self, health: Health, added: Sequence[Message], findings: Sequence[Finding]) -> None:
+        self._size.observe(health.chars)
+        self._growth.observe(health.growth)
+        self._counts.update(asdict(count(added)))
+        self._findings.update(("checkpoint", finding.kind) for finding in findings)
+
+    def inspected(self, findings: Sequence[Finding]) -> None:
+        self._findings.update(("inspection", finding.kind) for finding in findings)
+
+    def collect(self) -> Iterator[Metric]:
+        findings = (((by, kind), self._findings[by, kind]) for by in ("checkpoint", "inspection") for kind in Kind)
+        rollbacks = (((result,), self.rollbacks[result]) for result in ROLLBACK_RESULTS)
+        yield family("context_findings_total", "What inspection found, and for what.", "via kind", findings)
+        yield family("context_rollbacks_total", "Rollbacks that were asked for.", "result", rollbacks)
+        for name, meaning in _COUNTERS.items():
+            yield family(f"context_{name}_total", meaning, "", [((), self._counts[name])])
+        for metric in (*self._size.collect(), *self._growth.collect()):
+            metric.samples = [sample for sample in metric.samples if not sample.name.endswith("_created")]
+            yield metric
+
+
+def _histogram(name: str, meaning: str) -> Histogram:
+    return Histogram(f"failsoft_context_{name}_chars", meaning, buckets=_CHARS, registry=None)
