@@ -201,7 +201,11 @@ async def test_inspection_gives_findings_and_health(front):
 async def test_metrics_count_each_message_once_in_series_that_were_there_from_the_start(front):
     async def series():
         found = samples((await sidecar.get("/metrics")).text)
-        return {(s.name, *sorted(s.labels.values())): s.value for s in found if s.name.startswith("failsoft_context")}
+        return {
+            (s.name, *(s.labels[k] for k in sorted(s.labels, reverse=True))): s.value
+            for s in found
+            if s.name.startswith("failsoft_context")
+        }
 
     sidecar = await front()
     before = await series()
