@@ -1,4 +1,4 @@
-"""The cases that the rules were written from. Those that measure them are in test_screening_figures.py."""
+"""The cases that the rules were written from. Those that measure them are in screening_cases.jsonl."""
 
 import json
 

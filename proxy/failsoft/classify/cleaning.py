@@ -19,8 +19,11 @@ _ANSI = re.compile(r"\x1b\[[0-9;]{0,20}[A-Za-z]")
 _PAGE = re.compile(r"(?i)<(?:!doctype html|html|head|body|title|h1|pre|br ?/?)[ >]")
 _TAG = re.compile(
     r"(?i)</?(?:a|b|i|u|p|br|hr|h\d|em|strong|span|div|pre|code|font|center|ul|ol|li|t[rdh]|table|img|html|body|head"
-    r"|title|meta|link|script|style|iframe|svg|form|input|!doctype|\?xml)\b[^<>]{0,500}>|</\w{1,30}>"
+    r"|title|meta|link|script|style|iframe|svg|form|input|!doctype|\?xml)\b[^<>]{0,500}>"
 )
+_ANY_TAG = re.compile(r"<[/?!]?[A-Za-z][^<>]{0,500}>")
+"""For text that closes a tag. In any other, `List<String>` is not markup."""
+_PARAGRAPH = re.compile(r"(?i)</h1>\s{0,40}<p>([^<]{1,300})</p>")
 _BREAK = re.compile(r"(?i)<br ?/?>|</(?:p|div|h\d|li|tr|pre|title|center)>")
 _UNSHOWN = re.compile(r"(?is)<(script|style)\b.*?(?:</\1>|\Z)|<!--.*?(?:-->|\Z)")
 _TITLE = re.compile(r"(?i)<title[^<>]{0,100}>([^<]{1,500})")
@@ -47,7 +50,9 @@ _DUMP = re.compile(r"Request Method:|Stack trace:|stack backtrace:|Settings:|Env
 
 _SECRETS = re.compile(
     r"-----BEGIN [A-Z ]{0,40}-----.*"
-    r"|\b(?:Bearer|Basic) (?=[\w.~+/-]{0,200}[\d=_])[\w.~+/=-]{8,}+"
+    r"|\b(?:Bearer|Basic) (?=[\w.~+/-]{0,200}[\d=_])[\w.~+/=-]{8,}+|\bBearer [\w.~+/=-]{16,}+"
+    r"|(?:(?<=Authorization: )|(?<=Cookie: ))(?:[A-Z][a-z]{3,9} )?\S++(?: [\w-]{1,40}=\S++)*+"
+    r"|(?<![\w/+.-])(?=[\w+/]{0,60}\d)(?=[\w+/]{0,60}[A-Z]{3})[A-Za-z0-9][A-Za-z0-9+/]{39,}+=*+"
     r"|\b(?:[sprw]k[-_]|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|whsec_|hf_|shp(?:at|ss)_|AKIA|ASIA|AIza|ya29\.|eyJ)"
     r"(?=[\w.*-]{0,200}[\d*A-Z])[\w.*-]{10,}+"
     r"|(?<![\w+-])(?=[A-Za-z+]{0,200}\d)(?=\d{0,200}[A-Za-z])[A-Za-z0-9+]{32,}+[\w/+=-]*+",
@@ -65,6 +70,7 @@ _ADDRESS = re.compile(
     r"|(?<![\w.-])(?:[\w-]{1,63}\.){1,8}(?:internal|local|localdomain|lan|corp|svc|consul|intranet|amazonaws\.com)\b"
     r"(?![\w-]|\.\w)(?::\d{1,5})?|\blocalhost\b(?::\d{1,5})?"
     r"|(?<![\w.:-])(?!(?:line|code|status|error|id|limit|max|min):)[a-z][a-z0-9.-]{1,200}:\d{4,5}\b(?![:-]\d)"
+    r"|(?<![\w.:/-])[a-z][\w-]{0,62}(?:\.[\w-]{1,63}){1,8}:\d{2,3}\b|(?<=dial tcp )[\w.-]{1,200}:\d{1,5}"
     r"""|(?:(?<=host=)|(?<=host name )|(?<=server at )|(?<=server on ))["']?[\w.-]{1,200}["']?"""
     r"|(?:(?<=ENOTFOUND )|(?<=EAI_AGAIN )|(?<=UnknownHostException: )|(?<=tcp: lookup ))[\w.-]{1,200}"
 )
@@ -100,10 +106,11 @@ def gist(text: str) -> str:
     """What an error text says, without the trace or page around it."""
     text = _unescaped(visible(_ANSI.sub("", _unwrapped(_ends(text).strip()))))
     if _PAGE.search(text):
-        title, text = page_title(text), _BREAK.sub("\n", _UNSHOWN.sub("", text))
+        title, paragraph = page_title(text), _PARAGRAPH.search(text)
+        text = _BREAK.sub("\n", _UNSHOWN.sub("", text))
         text = html.unescape(re.sub(r"<[^<>]{0,2000}>", "", text)).replace("\xa0", " ")
         if not _FRAME.search(text) and title.lower() not in ("", "error"):
-            return title
+            return f"{title}: {html.unescape(paragraph[1])}" if paragraph and title[:1] == "4" else title
         text = text.strip().removeprefix(title)
     if django := _DJANGO.search(text):
         text = ": ".join(django.groups())
@@ -119,7 +126,7 @@ def scrub(sentence: str, *, places: bool = True) -> str | None:
     """One line of at most `LONGEST` characters. `places` is off for the caller's own words, which hide nothing."""
     sentence = without_markers(visible(sentence[: 4 * LONGEST]))
     if places:
-        sentence = _TAG.sub(" ", sentence)
+        sentence = (_ANY_TAG if "</" in sentence else _TAG).sub(" ", _UNSHOWN.sub(" ", sentence))
         sentence = _ADDRESS.sub("[address]", _PATH.sub("[path]", _URL.sub("[address]", sentence)))
     sentence = " ".join(_ASSIGNED.sub(r"\1[secret]", _SECRETS.sub("[secret]", sentence)).split())
     if len(sentence) > LONGEST:
