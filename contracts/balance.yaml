@@ -2,6 +2,7 @@ tool: balance
 description: A customer's store credit
 owner: payments-team
 stakes: high
+example: {query: {customer: "42"}}
 upstream:
   url: ${SHOP_URL:-http://127.0.0.1:9000}/balance
 failures:

@@ -1,6 +1,7 @@
 tool: inventory
 description: Stock level by SKU
 owner: supply-team
+example: {query: {sku: AB-1234}}
 upstream:
   url: ${SHOP_URL:-http://127.0.0.1:9000}/stock
 freshness: 15m                    # live data older than this is stale

@@ -2,6 +2,7 @@ tool: refund
 description: Refund an order
 owner: payments-team
 stakes: high
+example: {method: POST, body: {order: A1, amount: 20}}
 upstream:
   url: ${SHOP_URL:-http://127.0.0.1:9000}/refunds
   timeout: 1s

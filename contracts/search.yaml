@@ -1,6 +1,7 @@
 tool: search
 description: Find products by name
 stakes: low
+example: {query: {q: lamp}}
 upstream:
   url: ${SHOP_URL:-http://127.0.0.1:9000}/search
 request:

@@ -7,7 +7,7 @@ callers' copies apart, and is withheld from a fallback.
 import re
 from collections.abc import Callable, Iterable
 from functools import lru_cache
-from urllib.parse import unquote_plus
+from urllib.parse import unquote, unquote_plus
 
 from failsoft.model import Headers
 
@@ -35,6 +35,12 @@ _CREDENTIAL = re.compile(
     r"|(api|access|app|subscription|client|private)[_-]?(key|id)|^(key|sig)$",
     re.IGNORECASE,
 )
+_CLIMB = re.compile(r"[/\\]\.\.(?:[/\\;\s\x00]|$)")
+
+
+def climbs(path: str) -> bool:
+    """Whether a path has `..` in any spelling: servers differ in what they decode, and in how many times."""
+    return _CLIMB.search(unquote(unquote(unquote(path)))) is not None
 
 
 def end_to_end(lines: Iterable[tuple[bytes, bytes]]) -> dict[str, str]:

@@ -21,7 +21,17 @@ from failsoft.telemetry.traces import tracing
 from failsoft.upstream import Wire, connect
 from failsoft.upstream.faults import Faults
 
-__all__ = ["Address", "Settings", "SettingsError", "Sidecar", "listening", "running", "serve", "told_to_stop"]
+__all__ = [
+    "Address",
+    "Settings",
+    "SettingsError",
+    "Sidecar",
+    "guard_for",
+    "listening",
+    "running",
+    "serve",
+    "told_to_stop",
+]
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +47,7 @@ class Sidecar:
 @asynccontextmanager
 async def running(settings: Settings, env: Mapping[str, str] = os.environ) -> AsyncIterator[Sidecar]:
     """A sidecar on this event loop, which drains at the end. Raises `SettingsError` or `ContractError`."""
-    guard, store = _guard(settings), _store(settings)
+    guard, store = guard_for(settings), _store(settings)
     async with AsyncExitStack() as stack:  # unwinds from the bottom: the calls end first, then what they needed
         wire = Wire()
         stack.push_async_callback(wire.close)
@@ -91,7 +101,7 @@ def told_to_stop() -> asyncio.Event:
     return stop
 
 
-def _guard(settings: Settings) -> Guard:
+def guard_for(settings: Settings) -> Guard:
     loopback = is_loopback(settings.listen.host)
     if not (loopback or settings.token or settings.no_auth):
         raise SettingsError(

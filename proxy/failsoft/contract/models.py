@@ -4,12 +4,13 @@ from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
 import jsonschema_rs
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
 from failsoft.contract.values import Duration, HeaderName, HeaderValue, HttpUrl, Name, Period, Size
 from failsoft.contract.when import Parsed, ReplySelector, ReplyWhen, RequestSelector, RequestWhen
 from failsoft.model import Action, Effect, Next, Reason, Severity, Stakes
 
+Method = Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]
 Count = Annotated[int, Field(ge=1)]
 Share = Annotated[float, Field(gt=0, le=1)]
 Amount = Annotated[float, Field(ge=0, le=1e9)]
@@ -136,7 +137,7 @@ class Cache(Section):
 
 
 class FallbackRequest(Section):
-    method: Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"] | None = None
+    method: Method | None = None
     path: str | None = None
     """A path, in which each `{selector}` is filled from the call: `/items/{query.sku}`."""
     query: dict[str, RequestSelector] | None = None
@@ -150,6 +151,18 @@ class Fallback(Section):
     request: FallbackRequest = FallbackRequest()
     """What to change in the request. Parts that are left out stay as they came."""
     forward_credentials: bool = False
+
+
+class Example(Section):
+    """A call that works, for the console's button to start from."""
+
+    method: Method = "GET"
+    path: str = ""
+    query: dict[str, str] = {}
+    body: JsonValue = None
+    """The JSON body, or an MCP tool's arguments."""
+    name: str | None = None
+    """For MCP: the tool to call."""
 
 
 class Limits(Section):
@@ -259,6 +272,7 @@ class Contract(Defaults):
     """The name in `/tools/{tool}`."""
     upstream: Upstream
     protocol: Literal["http", "mcp"] = "http"
+    example: Example | None = None
     preset: str | None = None
     """A vendor whose ways of failing are already written down."""
     trust_annotations: bool = False

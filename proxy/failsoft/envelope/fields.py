@@ -27,6 +27,8 @@ def envelope(record: Record, data: Data | None = None) -> dict[str, Any]:
         "upstream_status": record.upstream_status,
         "elapsed_ms": round(record.elapsed * 1000),
     }
+    if record.wrote:
+        meta["wrote"] = True
     if record.intent:
         meta["intent"] = record.intent
     if record.substitute:

@@ -27,9 +27,9 @@ class Limit:
     @property
     def sentence(self) -> str:
         return {
-            "calls_per_turn": f"This turn has reached its limit of {self.value:.0f} tool calls.",
-            "turns": f"This conversation has reached its limit of {self.value:.0f} turns.",
-            "cost": f"This conversation has reached its cost limit of {self.value:g}.",
+            "calls_per_turn": f"This turn has reached its limit on tool calls ({self.value:.0f}).",
+            "turns": f"This conversation has reached its limit on turns ({self.value:.0f}).",
+            "cost": f"This conversation has reached its limit on cost ({self.value:g}).",
         }[self.name]
 
     @property

@@ -13,7 +13,7 @@ from failsoft.contract import Row
 from failsoft.contract.models import Fallback
 from failsoft.contract.when import RequestSelector, View
 from failsoft.flight import Flight
-from failsoft.headers import credential, filter_query, without_credentials
+from failsoft.headers import climbs, credential, filter_query, without_credentials
 from failsoft.model import Action, Call, Effect, Outcome, Source, Verdict
 from failsoft.policy.outcomes import substitute
 from failsoft.policy.recover import Remedy
@@ -57,7 +57,7 @@ def _rebuild(flight: Flight, spec: Fallback) -> Call | None:
     elif request.method in ("GET", "HEAD"):
         body = b""
     path = call.path if request.path is None else _fill(request.path, view)
-    if path is None:
+    if path is None or climbs(path):
         return None
     return replace(
         call,
@@ -81,7 +81,7 @@ def _fill(template: str, view: View) -> str | None:
     for index, part in enumerate(parts):
         if index % 2 == 0:
             parts[index] = quote(part, safe="/%:@!$&'()*+,;=")
-        elif (value := _selector(part.strip())(view)) in (None, "", ".", ".."):
+        elif (value := _selector(part.strip())(view)) in (None, "", "."):
             return None
         else:
             parts[index] = quote(_text(value), safe="/" if part.strip() == "path" else "")

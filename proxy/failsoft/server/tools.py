@@ -1,16 +1,14 @@
 """The HTTP door: `ANY /tools/{tool}[/rest][?query]`."""
 
-import re
 from urllib.parse import unquote
 
 from starlette.types import Receive, Scope, Send
 
+from failsoft.headers import climbs
 from failsoft.model import Call, Record, Reply
 from failsoft.server import asgi, formats
 from failsoft.server.links import Links
 from failsoft.server.services import Services
-
-_CLIMB = re.compile(r"[/\\]\.\.(?:[/\\;\s\x00]|$)")
 
 
 class ToolsDoor:
@@ -22,12 +20,14 @@ class ToolsDoor:
         name, slash, rest = scope["raw_path"].decode("latin-1").removeprefix("/tools/").partition("/")
         route = self._services.route(unquote(name), "http")
         contract = route.tool.contract
+        if climbs(slash + rest):
+            raise asgi.Rejection(400, "The path may not contain `..`: it must stay under the tool's base path.")
         headers = asgi.request_headers(scope)
         call = Call(
             asgi.call_id(),
             contract.tool,
             scope["method"],
-            _confined(slash + rest),
+            slash + rest,
             scope["query_string"].decode("latin-1"),
             asgi.forwarded(headers),
             **asgi.directions(headers, pipeline.catalog.intents),
@@ -53,13 +53,3 @@ class ToolsDoor:
         elif result.record.source:
             await send({"type": "http.response.body"})
         # Else the stream was cut. Returning without its end makes the server abort the connection, so the caller knows.
-
-
-def _confined(path: str) -> str:
-    """Servers differ in what they decode, and how often. So `..` is refused in any spelling that one might resolve."""
-    plain = path
-    for _ in range(3):
-        plain = unquote(plain)
-    if _CLIMB.search(plain):
-        raise asgi.Rejection(400, "The path may not contain `..`: it must stay under the tool's base path.")
-    return path

@@ -1,0 +1,79 @@
+import json
+
+import pytest
+
+from tests.support.virtual import DOWN, EPOCH, GOOD, HANGS, Rig, Says, now, virtual
+
+
+def rig_with(fallback=(), spare=(), **keys):
+    failures = {"default": {"do": ["fallback"]}}
+    rig = Rig({"tool": "spare", **dict(spare)}, fallback={"tool": "spare", **dict(fallback)}, failures=failures, **keys)
+    rig.tool.script(DOWN)
+    return rig
+
+
+def sent(rig):
+    return rig["spare"].seen[0].call
+
+
+@virtual
+async def test_the_result_names_both_tools_and_the_age_of_the_data():
+    rig = rig_with(spare={"reply": {"as_of": "body.at"}})
+    rig["spare"].script(Says({"at": EPOCH - 6 * 3600}))
+    envelope = await rig.call()
+    assert "This comes from spare instead, as of 2026-04-27T08:00:00Z (6 h old)." in envelope["notice"]
+    assert (envelope["meta"]["source"], envelope["degraded"]["missing_tools"]) == ("fallback", ["stock"])
+    assert len(rig.records) == 1
+
+
+@pytest.mark.parametrize("forward", [False, True])
+@virtual
+async def test_credentials_known_or_not_go_only_if_the_contract_says_so(forward):
+    rig = rig_with({"forward_credentials": forward})
+    call = {"query": "sku=1&api_key=k&page_token=p", "headers": {"authorization": "a", "x-odd": "b", "accept": "*/*"}}
+    await rig.call(**call)
+    plain = {"query": "sku=1&page_token=p", "headers": {"accept": "*/*"}}
+    assert {"query": sent(rig).query, "headers": sent(rig).headers} == (call if forward else plain)
+
+
+@virtual
+async def test_a_rebuilt_request_keeps_the_callers_text_as_text():
+    request = {"method": "POST", "path": "/items/{query.sku}", "query": {"n": "body.n"}, "body": {"id": "query.sku"}}
+    rig = rig_with({"request": request})
+    await rig.call(query="sku=a%2Fb%3F%26%E7%81%AF", body=b'{"n": "1&x=2"}')
+    call = sent(rig)
+    assert (call.method, call.path, call.query) == ("POST", "/items/a%2Fb%3F%26%E7%81%AF", "n=1%26x%3D2")
+    assert json.loads(call.body) == {"id": "a/b?&灯"}
+
+
+@pytest.mark.parametrize("query", ["", "sku=..", "sku=..%2Fadmin", "sku=a%2F..%2F..%2Fadmin"])
+@virtual
+async def test_a_path_that_cannot_be_filled_safely_is_not_called(query):
+    rig = rig_with({"request": {"path": "/items/{query.sku}"}})
+    assert ((await rig.call(query=query))["status"], rig["spare"].seen) == ("refused", [])
+
+
+@pytest.mark.parametrize("step", [Says(status=500), Says(status=404), Says({"qty": 1}, headers={"age": "100"}), HANGS])
+@virtual
+async def test_if_it_brings_no_data_in_time_and_young_enough_the_first_failure_stands(step):
+    rig = rig_with(max_age="1m", deadline="5s")
+    rig["spare"].script(step)
+    envelope = await rig.call()
+    assert (envelope["status"], envelope["degraded"]["reasons"]) == ("refused", {"stock": "unavailable"})
+    assert now() < 5
+
+
+@virtual
+async def test_a_fallback_that_is_degraded_itself_is_disclosed_too():
+    rig = rig_with(spare={"failures": {"default": {"do": ["cache"]}}})
+    rig["spare"].script(GOOD, Says(status=500))
+    await rig.call()
+    assert (await rig.call())["degraded"]["reasons"] == {"stock": "unavailable", "spare": "server_error"}
+
+
+@pytest.mark.parametrize(("method", "step"), [("POST", DOWN), ("GET", Says(status=403))])
+@virtual
+async def test_writes_and_denied_callers_get_none(method, step):
+    rig = rig_with()
+    rig.tool.script(step)
+    assert ((await rig.call(method))["status"], rig["spare"].seen) == ("refused", [])
