@@ -63,6 +63,12 @@ def test_selecting_nothing_gives_neither_null_nor_the_rest(read, reason):
     assert (verdict.reason, verdict.data.content) == (reason, b"{}")
 
 
+def test_a_number_that_python_cannot_read_passes_a_plain_path_and_never_seems_like_no_rows():
+    body = '{"items":[' + "9" * 5000 + "]}"
+    assert judge(body, reply={"select": "body.items"}).data.content.decode() == body[9:-1]
+    assert judge(body, reply={"select": "body.items[*]"}).reason == "malformed"
+
+
 def test_age_is_read_before_select_drops_it():
     verdict = judge({"at": 1_700_000_000, "qty": 7}, reply={"as_of": "body.at", "select": "body.qty"})
     assert (verdict.as_of, verdict.data.content) == (1_700_000_000, b"7")

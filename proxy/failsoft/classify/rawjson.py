@@ -28,6 +28,7 @@ _plain = msgspec.json.Decoder(float_hook=float)  # the hook lets 1e999 through
 _HOLLOW = re.compile(rb'null|""|\[\s*+\]|\{\s*+\}')
 _LONE_HALF = re.compile(rb"\\u(?i:d(?:[89ab][0-9a-f]{2}(?!\\ud[c-f])|(?<!\\ud[89ab]..\\ud)[c-f][0-9a-f]{2}))")
 _STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
+_DIGITS = bytes.maketrans(b"123456789", b"0" * 9)
 _FILLER = bytes(set(range(256)) - set(b'[]{}"'))
 
 
@@ -91,6 +92,11 @@ def deeper_than(content: bytes, limit: int) -> bool:
             return True
         depth, quoted = depths[-1], (quoted + len(pieces) - 1) % 2
     return False
+
+
+def has_endless_number(content: bytes) -> bool:
+    """Python reads no integer of more than 4,300 digits."""
+    return b"0" * 4301 in content.translate(_DIGITS) and parse(content) is None
 
 
 def is_object(value: Json) -> bool:

@@ -47,9 +47,13 @@ def shape(reason: Reason | None, body: Body, contract: Contract, *, read: bool, 
 
 
 def _unfit(body: Body, contract: Contract, read: bool) -> Verdict | None:
-    schema = contract.reply.schema_
+    spec = contract.reply
+    schema = spec.schema_
     if body.kind != "json" and (read or schema) and reads_json(contract):
         return Verdict(Reason.MALFORMED, body.reply, caveat="It is not the JSON that was expected.")
+    parses = schema or any(each and each.path is None for each in (spec.rows, spec.select))
+    if parses and body.kind == "json" and rawjson.has_endless_number(body.content):  # else it would seem empty
+        return Verdict(Reason.MALFORMED, body.reply, caveat="It holds a number too long to read.")
     if schema and (fault := schemas.misfit(schema, body.parsed if body.kind == "json" else body.text)):
         return Verdict(Reason.MALFORMED, body.reply, detail=fault, caveat="It does not have the expected shape.")
     return None
