@@ -1,6 +1,5 @@
 """Faults on request, with `--allow-faults`."""
 
-from dataclasses import asdict
 from typing import Annotated
 
 from fastapi import APIRouter
@@ -10,7 +9,12 @@ from failsoft.model import Reason
 from failsoft.server.api.shapes import Id, Shape
 from failsoft.server.asgi import Rejection
 from failsoft.server.services import Services
-from failsoft.upstream.faults import INJECTABLE, Fault, Faults
+from failsoft.upstream.faults import INJECTABLE, Fault, Faults, obstacle, refusal
+
+_REFUSALS: dict[int | str, dict[str, str]] = {
+    404: {"description": "No contract has this tool."},
+    409: {"description": "Under its contract, no call to this tool can fail for this reason."},
+}
 
 
 class FaultShape(Shape):
@@ -22,20 +26,22 @@ class FaultShape(Shape):
     """Only this tool of an MCP server."""
     times: Annotated[int, Field(ge=1, strict=True)] | None = None
     """How many attempts it spoils. Without a number, all."""
-    skip: Annotated[int, Field(ge=0, strict=True)] = 0
-    """How many calls go through first."""
+    from_call: Annotated[int, Field(ge=1, strict=True)] = 1
+    """The first call that it spoils. Those before it go through, with all their retries."""
 
     @field_validator("reason")
     @classmethod
     def _injectable(cls, reason: Reason) -> Reason:
-        if reason not in INJECTABLE:
-            raise ValueError(f"no reply causes {reason}: use one of {', '.join(sorted(INJECTABLE))}")
+        if why := refusal(reason):
+            raise ValueError(why)
         return reason
 
 
 class ActiveFault(FaultShape):
     hits: int
     """How many attempts it has spoiled."""
+    missed: str | None
+    """Why it last had to let a call through."""
 
 
 def router(services: Services) -> APIRouter:
@@ -46,17 +52,18 @@ def router(services: Services) -> APIRouter:
             raise Rejection(403, "Faults are off. Start the sidecar with --allow-faults.")
         return services.pipeline.faults
 
-    @routes.post("", responses={404: {"description": "No contract has this tool."}})
+    @routes.post("", responses=_REFUSALS)
     async def add_fault(fault: FaultShape) -> ActiveFault:
         """Breaks a tool, in place of any fault on the same calls."""
         allowed = faults()
-        services.route(fault.tool)
+        if why := obstacle(services.route(fault.tool).tool, fault.reason, fault.operation):
+            raise Rejection(409, f"This fault could never strike: {why}.", fault.tool)
         allowed.add(added := Fault(**fault.model_dump()))
-        return ActiveFault(**asdict(added))
+        return ActiveFault.model_validate(added, from_attributes=True)
 
     @routes.get("")
     async def list_faults() -> list[ActiveFault]:
-        return [ActiveFault(**asdict(fault)) for fault in faults().active]
+        return [ActiveFault.model_validate(fault, from_attributes=True) for fault in faults().active]
 
     @routes.delete("", status_code=204)
     async def clear_faults(tool: str | None = None) -> None:

@@ -1,0 +1,155 @@
+"""Faults on request. Each is a real bad reply or delay at the innermost layer, so every policy above runs for real.
+
+A fault counts a hit only when the call really fails for its reason. Where it can't, the call goes through unharmed and
+the fault says why, so that nobody takes a test that did nothing for one that passed.
+"""
+
+import asyncio
+from dataclasses import dataclass, field
+from functools import partial
+
+from failsoft.contract import Terms, Tool
+from failsoft.flight import Exchange, Flight, Send
+from failsoft.model import Call, Effect, Reason, Reply, Verdict
+from failsoft.upstream.faults.forgery import SPOILED, WRITTEN, Forger
+
+__all__ = ["INJECTABLE", "Fault", "Faults", "obstacle", "refusal"]
+
+MOST_FAULTS = 1000
+
+_NO_REPLY = frozenset({Reason.TIMEOUT, Reason.INTERRUPTED, Reason.UNAVAILABLE, Reason.OVERSIZED})
+INJECTABLE = _NO_REPLY | WRITTEN | SPOILED
+"""The other reasons are the sidecar's own decisions, which no reply can cause."""
+
+_INSTEAD = {
+    Reason.CIRCUIT_OPEN: "use `unavailable`, and the circuit opens after `breaker.failures` calls",
+    Reason.OVERLOADED: "use `timeout`, with more calls at once than `limits.in_flight`",
+    Reason.LOOP: "use `invalid_request`, and the fourth such call of a turn is a loop",
+    Reason.BUDGET_EXCEEDED: "lower `budget` in _agent.yaml",
+}
+
+
+def refusal(reason: Reason) -> str | None:
+    """Why no tool can be made to fail for `reason`, with the mend."""
+    return (
+        None if reason in INJECTABLE else f"`{reason}` is the sidecar's own decision, not a reply: {_INSTEAD[reason]}"
+    )
+
+
+def obstacle(tool: Tool, reason: Reason, operation: str | None = None) -> str | None:
+    """Why no call to `tool` can fail for `reason`, as far as its contract alone tells."""
+    if operation and tool.contract.protocol != "mcp":
+        return "only an MCP server has operations: remove `operation`"
+    own = [terms for terms in tool.variants.values() if operation and terms.operation == operation]
+    others = [terms for terms in tool.variants.values() if not (operation and terms.operation)]
+    found = [_obstacle(terms, reason, read=_may_read(terms)) for terms in own or others]
+    return refusal(reason) or (found[0] if all(found) else None)
+
+
+def _may_read(terms: Terms) -> bool:
+    contract = terms.contract
+    if contract.read_when or contract.effect:
+        return bool(contract.read_when) or contract.effect is Effect.READ
+    return contract.protocol == "http" or contract.trust_annotations
+
+
+def _obstacle(terms: Terms, reason: Reason, *, read: bool) -> str | None:
+    contract = terms.contract
+    if reason in _NO_REPLY or any(rule.reason == reason for rule in contract.detect):
+        return None
+    if reason is Reason.SUSPICIOUS and not contract.reply.untrusted:
+        return "only the replies of a contract with `reply.untrusted: true` can be `suspicious`"
+    if reason in (Reason.EMPTY, Reason.BLANK) and not read:
+        return f"only a read can be `{reason}`, and this is a write"
+    if reason in WRITTEN and not Forger(Call("", contract.tool), contract, read, 0).forge(reason):
+        return f"the contract's `detect` rules give every such reply another reason than `{reason}`"
+    return None
+
+
+@dataclass(slots=True, eq=False)
+class Fault:
+    tool: str
+    reason: Reason
+    turn: str | None = None
+    operation: str | None = None
+    times: int | None = None
+    """How many attempts it spoils. Without a number, all."""
+    from_call: int = 1
+    """The first call that it spoils. Those before it go through, with all their retries."""
+    hits: int = 0
+    calls: int = 0
+    """How many calls it was meant for, spared ones too."""
+    missed: str | None = None
+    """Why it last had to let a call through."""
+    _places: dict[Flight, int] = field(default_factory=dict, init=False, repr=False)
+
+    @property
+    def spent(self) -> bool:
+        return self.hits == self.times
+
+    def is_due(self, flight: Flight) -> bool:
+        call = flight.call
+        if self.tool != call.tool or self.turn not in (None, call.turn) or self.operation not in (None, call.operation):
+            return False
+        if (place := self._places.get(flight)) is None:
+            place = self._places[flight] = self.calls = self.calls + 1
+            flight.defer(partial(self._places.pop, flight))
+        return place >= self.from_call and not self.spent
+
+
+class Faults:
+    def __init__(self) -> None:
+        self.active: list[Fault] = []
+
+    def add(self, fault: Fault) -> None:
+        """Takes the place of any fault on the same calls."""
+        target = fault.tool, fault.turn, fault.operation
+        others = [other for other in self.active if (other.tool, other.turn, other.operation) != target]
+        self.active = [fault, *others][:MOST_FAULTS]
+
+    def clear(self, tool: str | None = None) -> None:
+        self.active = [fault for fault in self.active if tool not in (None, fault.tool)]
+
+    def inject(self, inner: Send) -> Send:
+        async def send(flight: Flight, exchange: Exchange) -> Reply | Verdict:
+            due = [fault for fault in self.active if fault.is_due(flight)]  # each counts the call; the newest strikes
+            if not due:
+                return await inner(flight, exchange)
+            fault = due[0]
+            if fault.reason in _NO_REPLY:
+                return await _no_reply(fault, exchange)
+            if why := _obstacle(flight.terms, fault.reason, read=flight.effect is Effect.READ):
+                fault.missed = why
+                return await inner(flight, exchange)
+            real = await inner(flight, exchange) if fault.reason in SPOILED else None
+            if forged := _forged(fault, flight, real):
+                exchange.left = True
+            return forged or real or await inner(flight, exchange)
+
+        return send
+
+
+async def _no_reply(fault: Fault, exchange: Exchange) -> Verdict:
+    fault.hits += 1
+    exchange.left = fault.reason is not Reason.UNAVAILABLE
+    if fault.reason is Reason.TIMEOUT:
+        await asyncio.Future()  # until the attempt's own timer ends it
+    return Verdict(fault.reason)
+
+
+def _forged(fault: Fault, flight: Flight, real: Reply | Verdict | None) -> Reply | None:
+    if fault.spent:  # by another call, while this one waited for the tool
+        return None
+    forger = Forger(flight.call, flight.terms.contract, flight.effect is Effect.READ, flight.clock.now())
+    if real is None:
+        forged = forger.forge(fault.reason)
+    elif isinstance(real, Reply) and forger.is_data(real):
+        forged = forger.spoil(fault.reason, real)
+    else:
+        fault.missed = f"`{fault.reason}` is made from the tool's own data, and it sent none"
+        return None
+    if forged:
+        fault.hits += 1
+    else:
+        fault.missed = f"no reply that was tried counts as `{fault.reason}` under the contract's `reply` and `detect`"
+    return forged
