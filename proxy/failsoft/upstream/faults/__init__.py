@@ -36,13 +36,13 @@ def refusal(reason: Reason) -> str | None:
     )
 
 
-def obstacle(tool: Tool, reason: Reason, operation: str | None = None) -> str | None:
-    """Why no call to `tool` can fail for `reason`, as far as its contract alone tells."""
+def obstacle(tool: Tool, reason: Reason, operation: str | None = None, *, read: bool = True) -> str | None:
+    """Why no call to `tool` can fail for `reason`, as far as its contract tells. Only writes are meant if not `read`."""
     if operation and tool.contract.protocol != "mcp":
         return "only an MCP server has operations: remove `operation`"
     own = [terms for terms in tool.variants.values() if operation and terms.operation == operation]
     others = [terms for terms in tool.variants.values() if not (operation and terms.operation)]
-    found = [_obstacle(terms, reason, read=_may_read(terms)) for terms in own or others]
+    found = [_obstacle(terms, reason, read=read and _may_read(terms)) for terms in own or others]
     return refusal(reason) or (found[0] if all(found) else None)
 
 
@@ -60,7 +60,7 @@ def _obstacle(terms: Terms, reason: Reason, *, read: bool) -> str | None:
     if reason is Reason.SUSPICIOUS and not contract.reply.untrusted:
         return "only the replies of a contract with `reply.untrusted: true` can be `suspicious`"
     if reason in (Reason.EMPTY, Reason.BLANK) and not read:
-        return f"only a read can be `{reason}`, and this is a write"
+        return "only a read can be `empty` or `blank`, and this is a write"
     if reason in WRITTEN and not Forger(Call("", contract.tool), contract, read, 0).forge(reason):
         return f"the contract's `detect` rules give every such reply another reason than `{reason}`"
     return None

@@ -68,8 +68,8 @@ class Forger:
             yield _with(real, _put(body, place, []))
         for place, _ in _lists(body) if shape.rows else ():  # rows that an expression picks
             yield _with(real, _put(body, place, []))
-        for nothing in ({}, []) if isinstance(body, dict) else ([], {}):
-            yield _with(real, nothing)
+        yield _with(real, {} if isinstance(body, dict) else [])
+        yield _with(real, [] if isinstance(body, dict) else {})
 
     def _halved(self, real: Reply) -> Iterator[Reply]:
         body = _parsed(real)
