@@ -1,0 +1,73 @@
+"""What a span may say, under which name. The GenAI and MCP conventions still change, so they stand only here.
+
+Each value is an id, a number or a word of the sidecar's own. No body, path, query, header or address is among them.
+"""
+
+from failsoft.flight import Flight
+from failsoft.model import IMPERFECT, Outcome, Status, Step, iso
+
+Attributes = dict[str, str | int | None]
+"""`None` stands for an attribute to leave out."""
+
+ERROR = "error.type"
+"""A span that has this one has failed."""
+ABANDONED: Attributes = {"failsoft.status": "abandoned"}
+
+
+def call_name(flight: Flight) -> str:
+    """Named for the contract, since an MCP tool's name is whatever the caller sent."""
+    return f"execute_tool {flight.call.tool}"
+
+
+def attempt_name(flight: Flight) -> str:
+    return f"attempt {flight.call.tool}"
+
+
+def of_call(flight: Flight) -> Attributes:
+    call = flight.call
+    return _of_request(flight) | {
+        "gen_ai.operation.name": "execute_tool",
+        "gen_ai.tool.name": call.operation or call.tool,
+        "gen_ai.conversation.id": call.conversation,
+        "failsoft.call_id": call.id,
+        "failsoft.turn": call.turn,
+        "failsoft.intent": flight.terms.intent,
+        "failsoft.effect": flight.effect,
+        "failsoft.stakes": flight.terms.contract.stakes,
+    }
+
+
+def of_outcome(flight: Flight, outcome: Outcome) -> Attributes:
+    """A call has failed only if nothing came of it through no fault of the caller's."""
+    failure, degraded = outcome.failure, outcome.degraded
+    return {
+        "failsoft.status": outcome.status,
+        "failsoft.source": outcome.source,
+        "failsoft.attempts": flight.attempts,
+        "failsoft.reason": failure.reason if failure else None,
+        "failsoft.action": failure.action if failure else None,
+        "failsoft.write": "unknown" if failure and failure.write_unknown else None,
+        "failsoft.data_freshness": iso(degraded.data_freshness) if degraded and degraded.data_freshness else None,
+        ERROR: failure.reason if failure and outcome.status in (Status.REFUSED, Status.ESCALATED) else None,
+    }
+
+
+def of_attempt(flight: Flight) -> Attributes:
+    return _of_request(flight) | {"failsoft.attempt": flight.attempts}
+
+
+def of_step(step: Step) -> Attributes:
+    """The verdict decides, not the status: an error inside a 200 is a failed span."""
+    if not step.worked and step.reason is None:
+        return ABANDONED
+    return {
+        "http.response.status_code": step.upstream_status,
+        "failsoft.reason": step.reason,
+        ERROR: None if step.reason in IMPERFECT else step.reason,
+    }
+
+
+def _of_request(flight: Flight) -> Attributes:
+    call = flight.call
+    method: Attributes = {"mcp.method.name": "tools/call"} if call.operation else {"http.request.method": call.method}
+    return method | {"failsoft.tool": call.tool}
