@@ -27,7 +27,9 @@ async def test_waits_double_and_are_jittered():
     assert all(0.5 <= share <= 1 for share in shares)
 
 
-@pytest.mark.parametrize("step", [Says(status=401), Says(status=404), Says(status=422), Says({"error": "No."}), Says()])
+@pytest.mark.parametrize(
+    "step", [Says(status=401), Says(status=404), Says(status=422), Says({"error": "It broke."}), Says()]
+)
 @virtual
 async def test_what_waiting_cannot_mend_is_not_retried(step):
     rig = Rig()

@@ -53,6 +53,10 @@ def call_id() -> str:
 
 
 def request_headers(scope: Scope) -> dict[str, str]:
+    """aiohttp would silently leave out bytes that aren't UTF-8, and so might turn one user's name into another's."""
+    for name, value in scope["headers"]:
+        if not value.isascii() and value.decode(errors="ignore").encode() != value:
+            raise Rejection(400, f"The header {name.decode('latin-1')} must be ASCII or UTF-8.")
     return end_to_end(scope["headers"])
 
 

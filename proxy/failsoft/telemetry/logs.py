@@ -6,7 +6,6 @@ A thread does the writing. If whatever reads the log stops reading, lines are dr
 import logging
 import os
 import threading
-import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -29,7 +28,7 @@ class Log(logging.Handler):
         super().__init__()
         self._descriptor = descriptor
         self._lines: deque[dict[str, Any]] = deque()
-        self._dropped = 0
+        self._dropped = self._owned_up = 0  # each is written by one thread only
         self._stop = threading.Event()
 
     def call(self, record: Record) -> None:
@@ -56,7 +55,7 @@ class Log(logging.Handler):
 
     def turn(self, turn: Turn) -> None:
         if turn.id:  # a call without a turn has had its line
-            self._event(
+            line = _line(
                 "info" if turn.disclosure in _FINE else "warning",
                 "turn",
                 turn=turn.id,
@@ -65,12 +64,10 @@ class Log(logging.Handler):
                 stakes=turn.stakes,
                 reasons=turn.degraded and dict(turn.degraded.reasons),
             )
+            self._add(line)
 
     def emit(self, record: logging.LogRecord) -> None:
-        self._event(record.levelname.lower(), "log", message=self.format(record).encode(errors="replace").decode())
-
-    def _event(self, level: str, event: str, **fields: Any) -> None:
-        self._add({"time": datetime.fromtimestamp(time.time(), UTC), "level": level, "event": event, **fields})
+        self._add(_line(record.levelname.lower(), "log", message=self.format(record).encode(errors="replace").decode()))
 
     def _add(self, line: dict[str, Any]) -> None:
         if len(self._lines) < _BACKLOG:
@@ -99,11 +96,15 @@ class Log(logging.Handler):
 
     def _write(self) -> None:
         lines = [self._lines.popleft() for _ in range(len(self._lines))]
+        if dropped := self._dropped - self._owned_up:
+            self._owned_up += dropped
+            lines.append(_line("warning", "log", message=f"{dropped} lines were dropped: the log is not being read"))
         stated = [{name: value for name, value in line.items() if value is not None} for line in lines]
         pending = memoryview(msgspec.json.Encoder().encode_lines(stated))
         with suppress(OSError):  # nobody is reading any more
             while pending:
                 pending = pending[os.write(self._descriptor, pending) :]
-        if dropped := self._dropped:
-            self._dropped -= dropped
-            self._event("warning", "log", message=f"{dropped} lines were dropped: the log is not being read")
+
+
+def _line(level: str, event: str, **fields: Any) -> dict[str, Any]:
+    return {"time": datetime.now(UTC), "level": level, "event": event, **fields}

@@ -1,6 +1,8 @@
 """A tool that speaks plain HTTP. The request goes out byte for byte, and only safe redirects are followed."""
 
+import string
 from dataclasses import dataclass, replace
+from urllib.parse import quote
 
 import aiohttp
 from yarl import URL
@@ -104,24 +106,22 @@ class HttpUpstream:
         """The next request (RFC 9110, section 15.4), if this reply is a redirect that may be followed."""
         if response.status not in _REDIRECTS or "location" not in response.headers:
             return None
-        try:
-            target = request.url.join(URL(response.headers["location"])).with_fragment(None).with_user(None)
+        location = quote(response.headers["location"], safe=string.punctuation, errors="surrogateescape")
+        try:  # a signed URL must not be encoded anew
+            target = request.url.join(URL(location, encoded=True)).with_fragment(None).with_user(None)
             origin = _origin(target)
         except ValueError:
             return None
         if origin != _origin(self._base) and origin not in self._follow_to:
             return None
-        request = replace(request, url=target, headers=self._onward_headers(request, origin))
+        headers = request.headers if origin == _origin(request.url) else without_credentials(request.headers)
         if response.status in (307, 308) or request.method in _READS:
-            return request
+            return replace(request, url=target, headers=headers)
         # Turning a write into a GET is right after "see other". After "moved" it would report a write never made.
         if response.status == 303 or (response.status == 302 and request.method == "POST"):
-            headers = {name: value for name, value in request.headers.items() if not name.startswith("content-")}
+            headers = {name: value for name, value in headers.items() if not name.startswith("content-")}
             return _Request("GET", target, headers, b"")
         return None
-
-    def _onward_headers(self, request: _Request, origin: tuple[str, str | None, int | None]) -> dict[str, str]:
-        return request.headers if origin == _origin(request.url) else without_credentials(request.headers)
 
     async def _reply(self, flight: Flight, response: aiohttp.ClientResponse, redirects: tuple[int, ...]) -> Reply:
         contract, status = flight.terms.contract, response.status

@@ -25,7 +25,7 @@ class DegradedShape(Shape):
     reasons: Annotated[dict[_Name, _Name], Field(max_length=1000)] | None = None
     data_freshness: AwareDatetime | None = None
     """The time of the oldest data that was used."""
-    user_action: str | None = None
+    user_action: Annotated[str, Field(max_length=100_000)] | None = None
 
     def value(self) -> Degraded | None:
         """A flag with nothing in it tells the user nothing."""

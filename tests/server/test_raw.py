@@ -1,0 +1,122 @@
+"""The HTTP door, in the raw format."""
+
+import asyncio
+
+import httpx
+import pytest
+
+from tests.support import until
+from tests.support.tool import drop, hang, head, reply
+
+EVENTS = head(200, [("content-type", "text/event-stream"), ("transfer-encoding", "chunked")])
+
+
+def chunk(data):
+    return b"%x\r\n%s\r\n" % (len(data), data)
+
+
+async def test_status_headers_and_body_pass_as_they_came(front, tool):
+    sidecar = await front(format="raw")
+    tool.script(reply(body=b"a,b\n1,2\n", status=201, headers={"content-type": "text/csv", "etag": '"v1"'}))
+    response = await sidecar.post("/tools/stock")
+    assert (response.status_code, response.content) == (201, b"a,b\n1,2\n")
+    assert [response.headers[name] for name in ("content-type", "etag", "failsoft-status")] == [
+        "text/csv",
+        '"v1"',
+        "ok",
+    ]
+
+
+async def test_head_keeps_its_length(front):
+    assert (await (await front(format="raw")).head("/tools/stock")).headers["content-length"] == "10"
+
+
+@pytest.mark.parametrize(("status", "label"), [(404, "rejected"), (401, "refused"), (429, "refused")])
+async def test_a_4xx_passes_whole(front, tool, status, label):
+    sidecar = await front(format="raw")
+    tool.script(reply({"message": "Theirs."}, status))
+    response = await sidecar.get("/tools/stock")
+    assert (response.status_code, response.json()) == (status, {"message": "Theirs."})
+    assert response.headers["failsoft-status"] == label
+
+
+@pytest.mark.parametrize(
+    ("method", "step", "status"),
+    [
+        ("GET", reply(status=500), 503),
+        ("GET", reply({"error": "It broke."}), 503),
+        ("GET", hang, 504),
+        ("POST", drop, 424),
+    ],
+)
+async def test_another_refusal_is_an_error_status_with_the_envelope(front, tool, method, step, status):
+    sidecar = await front(format="raw", retry={"attempts": 1}, upstream={"timeout": "500ms" if step is hang else "9s"})
+    tool.script(step)
+    response = await sidecar.request(method, "/tools/stock")
+    assert (response.status_code, response.json()["status"]) == (status, "refused")
+
+
+async def test_a_copy_is_labelled_in_headers(front, tool):
+    sidecar = await front(format="raw", labels_read=True, failures={"default": {"do": ["cache"]}})
+    tool.script(reply({"qty": 7}, headers={"cache-control": "max-age=60"}), reply(status=503))
+    await sidecar.get("/tools/stock")
+    response = await sidecar.get("/tools/stock")
+    labels = [response.headers[name] for name in ("failsoft-status", "failsoft-reason", "cache-control")]
+    assert (response.json(), labels) == ({"qty": 7}, ["degraded", "unavailable", "no-store"])
+    assert response.headers["failsoft-data-freshness"].endswith("Z")
+
+
+async def test_links_under_the_base_lead_back_to_the_sidecar(front, tool):
+    sidecar = await front(format="raw", rewrite_urls=True, upstream={"url": f"{tool.url}/v1"})
+    theirs, ours = f"{tool.url}/v1", f"{sidecar.url}/tools/stock"
+    headers = {"link": f'<{theirs}/a?page=2>; rel="next", <{theirs}0/a>; rel="other"', "location": "/v1/a/1"}
+    tool.script(reply({"next": f"{theirs}/a", "other": f"{theirs}0", "text": f"see {theirs}"}, headers=headers))
+    response = await sidecar.get("/tools/stock/a")
+    assert response.headers["link"] == f'<{ours}/a?page=2>; rel="next", <{theirs}0/a>; rel="other"'
+    assert response.headers["location"] == f"{ours}/a/1"
+    assert response.json() == {"next": f"{ours}/a", "other": f"{theirs}0", "text": f"see {theirs}"}
+
+
+async def test_a_redirect_that_is_not_followed_is_passed_on(front, tool):
+    sidecar = await front(format="raw")
+    tool.script(reply(status=302, headers={"location": "https://files.example.com/a?sig=%2B"}))
+    response = await sidecar.get("/tools/stock")
+    assert (response.status_code, response.headers["location"]) == (302, "https://files.example.com/a?sig=%2B")
+
+
+async def test_a_stream_outlives_the_deadline_and_ends_clean(front, tool):
+    async def events(seen, writer):
+        writer.write(EVENTS + chunk(b"data: 1\n\n"))
+        await asyncio.sleep(1.1)
+        writer.write(chunk(b"data: 2\n\n") + chunk(b""))
+
+    sidecar = await front(format="raw", deadline="1s")
+    tool.script(events)
+    assert (await sidecar.get("/tools/stock", headers={"Failsoft-Turn": "t"})).text == "data: 1\n\ndata: 2\n\n"
+    assert await sidecar.close_turn("t") == {"disclosure": "clean"}
+
+
+@pytest.mark.parametrize("cut", [True, False], ids=["cut", "silent"])
+async def test_a_broken_stream_aborts_the_connection_and_degrades_the_turn(front, tool, cut):
+    async def events(seen, writer):
+        writer.write(EVENTS + chunk(b"data: 1\n\n"))
+        if cut:
+            writer.close()
+
+    sidecar = await front(format="raw", upstream={"idle_timeout": "200ms"})
+    tool.script(events)
+    with pytest.raises(httpx.RemoteProtocolError):
+        await sidecar.get("/tools/stock", headers={"Failsoft-Turn": "t"})
+    assert (await sidecar.get("/v1/turns/t")).json()["degraded"]["reasons"] == {"stock": "interrupted"}
+
+
+async def test_a_stream_holds_its_place_until_its_reader_leaves(front, tool):
+    async def events(seen, writer):
+        writer.write(EVENTS + chunk(b"data: 1\n\n"))
+
+    sidecar = await front(format="raw", limits={"in_flight": 1})
+    tool.script(events)
+    async with sidecar.stream("GET", "/tools/stock"):
+        assert (await sidecar.get("/tools/stock")).headers["failsoft-reason"] == "overloaded"
+    await until(lambda: not tool.connections)
+    assert await sidecar.metric("failsoft_in_flight") == 0

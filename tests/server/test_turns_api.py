@@ -1,0 +1,73 @@
+from urllib.parse import quote
+
+import pytest
+
+from tests.support import until
+from tests.support.tool import reply
+
+
+async def test_a_turn_shows_what_must_be_told_and_the_rate_follows_the_reports(front, tool):
+    sidecar = await front(failures={"default": {"user_action": "Ask the shop."}}, retry={"attempts": 1})
+    assert await sidecar.metric("failsoft_disclosure_rate") is None
+    tool.script(reply(status=503))
+    for turn in "abcd":
+        await sidecar.call("stock", turn=turn)
+    turn = (await sidecar.get("/v1/turns/a")).json()
+    assert turn["banner"] == "This answer may be incomplete: stock is unavailable. Ask the shop."
+    assert [step["reason"] for step in turn["calls"][0]["steps"]] == ["unavailable"]
+    assert await sidecar.close_turn("a", turn["degraded"]) == {"disclosure": "disclosed"}
+    assert await sidecar.metric("failsoft_disclosure_rate", stakes="normal") == 1
+    told = [await sidecar.close_turn(*report) for report in (("b", None), ("c", {}), ("d", {"missing_tools": ["x"]}))]
+    assert [each["disclosure"] for each in told] == ["undisclosed", "undisclosed", "mismatched"]
+    assert await sidecar.metric("failsoft_disclosure_rate", stakes="normal") == 0.25
+    assert await sidecar.metric("failsoft_disclosure_target", stakes="normal") == 0.97
+
+
+async def test_an_unreported_turn_is_counted_with_no_further_request(front, tool):
+    sidecar = await front(settings={"turn_timeout": 0.2})
+    tool.script(reply(status=401))
+    await sidecar.call("stock", turn="t")
+    assert await until(lambda: sidecar.metric("failsoft_turns_total", disclosure="unreported")) == 1
+
+
+async def test_a_turn_without_calls_has_nothing_to_tell_and_says_that_it_is_unknown(front):
+    turn = (await (await front()).get("/v1/turns/t")).json()
+    assert turn == {"state": "unknown", "degraded": None, "banner": None, "calls": [], "disclosure": None}
+
+
+@pytest.mark.parametrize("turn", ["a/b/close", "50%?#", "{x}:*"])
+async def test_any_visible_id_works(front, turn):
+    sidecar = await front()
+    await sidecar.call("stock", turn=turn)
+    assert await sidecar.close_turn(quote(turn, safe="")) == {"disclosure": "clean"}
+
+
+async def test_a_close_sent_with_curls_default_content_type_works(front):
+    sidecar = await front()
+    headers = {"content-type": "application/x-www-form-urlencoded"}
+    assert (await sidecar.post("/v1/turns/t/close", content='{"degraded": null}', headers=headers)).status_code == 200
+
+
+@pytest.mark.parametrize(
+    ("turn", "body", "field"),
+    [
+        ("t", "{}", "degraded"),
+        ("t", '{"degraded": true}', "degraded"),
+        ("t", '{"degraded": {"missing_tools": "stock"}}', "missing_tools"),
+        ("t", '{"degraded": {"data_freshness": "2026-04-27T14:00:00"}}', "data_freshness"),
+        ("t", '{"degraded": {"user_action": "\\ud800"}}', "user_action"),
+        ("t", '{"degraded": null, "cost": -1}', "cost"),
+        ("t", '{"degraded": null, "cost": NaN}', "cost"),
+        ("t", '{"degraded": null, "conversation": ""}', "conversation"),
+        ("t", '{"degraded": null, "costs": 1}', "costs"),
+        ("t", '{"degraded": ', "body"),
+        ("x" * 129, '{"degraded": null}', "id"),
+    ],
+)
+async def test_a_bad_close_names_its_field_and_leaves_the_turn_open(front, turn, body, field):
+    sidecar = await front()
+    await sidecar.call("stock", turn="t")
+    response = await sidecar.post(f"/v1/turns/{turn}/close", content=body)
+    assert response.status_code == 422
+    assert field in response.json()["detail"][0]["loc"]
+    assert (await sidecar.get("/v1/turns/t")).json()["state"] == "open"

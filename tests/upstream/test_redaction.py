@@ -1,0 +1,50 @@
+import asyncio
+from urllib.parse import quote
+
+import pytest
+
+from failsoft.contract import Contract
+from failsoft.upstream.redaction import Redactor
+from tests.support.tool import head, reply
+
+SECRET = "pa55/w0rd+=="
+
+
+@pytest.fixture
+def secretive(front):
+    headers = {"Authorization": "Bearer ${SHOP_TOKEN}", "X-Tenant": "${TENANT}"}
+    return lambda **keys: front(
+        upstream={"headers": headers}, env={"SHOP_TOKEN": SECRET, "TENANT": "acme-corp"}, **keys
+    )
+
+
+@pytest.mark.parametrize("form", ["envelope", "raw"])
+@pytest.mark.parametrize("status", [200, 401])
+async def test_an_echoed_secret_is_taken_out_in_every_spelling(secretive, tool, form, status):
+    sidecar = await secretive(format=form)
+    escaped = SECRET.replace("/", "\\/")
+    body = f'{{"message": "{SECRET} {escaped} {quote(SECRET, safe="")}", "tenant": "acme-corp"}}'.encode()
+    tool.script(reply({}, status, {"x-echo": SECRET, "set-cookie": f"a={SECRET}"}, body))
+    response = await sidecar.get("/tools/stock")
+    assert tool.seen[0].headers["authorization"] == f"Bearer {SECRET}"
+    assert "w0rd" not in response.text + str(response.headers.raw)
+    assert "acme-corp" in response.text or status == 401
+
+
+async def test_one_that_straddles_two_chunks_of_a_stream_is_too(secretive, tool):
+    async def events(seen, writer):
+        writer.write(head(200, [("content-type", "text/event-stream"), ("connection", "close")]))
+        for part in (f"data: a long line with {SECRET[:6]}", f"{SECRET[6:]}\n\n"):
+            writer.write(part.encode())
+            await asyncio.sleep(0.05)
+        writer.close()
+
+    sidecar = await secretive(format="raw")
+    tool.script(events)
+    assert (await sidecar.get("/tools/stock")).text == "data: a long line with [redacted]\n\n"
+
+
+def test_among_many_secrets_a_tool_is_searched_for_its_own():
+    upstream = {"url": "http://t.test?key=secret-01", "headers": {"authorization": "Basic dTpzZWNyZXQtMDI="}}
+    redact = Redactor.of(Contract(tool="t", upstream=upstream), [f"secret-{n:02}" for n in range(99)])
+    assert redact(b"secret-01 secret-02 secret-03") == b"[redacted] [redacted] secret-03"
