@@ -37,7 +37,7 @@ def refusal(reason: Reason) -> str | None:
 
 
 def obstacle(tool: Tool, reason: Reason, operation: str | None = None, *, read: bool = True) -> str | None:
-    """Why no call to `tool` can fail for `reason`, as far as its contract tells. Only writes are meant if not `read`."""
+    """Why no call to `tool` can fail for `reason`, by its contract alone. Only writes are meant if not `read`."""
     if operation and tool.contract.protocol != "mcp":
         return "only an MCP server has operations: remove `operation`"
     own = [terms for terms in tool.variants.values() if operation and terms.operation == operation]
