@@ -62,6 +62,7 @@ class Metrics(Collector):
         self._degraded = {stakes: Window(pipeline.clock, 3600, 60) for stakes in Stakes}
         self._disclosed = {stakes: Window(pipeline.clock, 3600, 60) for stakes in Stakes}
         self._rates: Mapping[Stakes, float] = {}
+        self._tasks = 0
         self.registry = CollectorRegistry(auto_describe=False)
         self.registry.register(self)
         ProcessCollector(registry=self.registry)
@@ -98,7 +99,7 @@ class Metrics(Collector):
 
     async def exposition(self) -> bytes:
         """Written in a thread, since with many contracts it takes longer than a call should wait."""
-        self._rates = self.rates()
+        self._rates, self._tasks = self.rates(), len(asyncio.all_tasks())
         return await asyncio.to_thread(generate_latest, self.registry)
 
     def collect(self) -> Iterator[Metric]:
@@ -148,6 +149,7 @@ class Metrics(Collector):
         yield family("reloads_total", "Reloads of the contracts.", "result", reloads)
         yield family("reload_ok", "0 while the files are broken and older contracts run.", "", [((), self.reload_ok)])
         yield family("contracts", "Contracts in force.", "", [((), len(pipeline.routes))])
+        yield family("tasks", "Tasks on the event loop. At rest, a handful.", "", [((), self._tasks)])
         yield family("store_up", "0 while the shared store is out of reach.", "", [((), pipeline.store.up)])
 
 
