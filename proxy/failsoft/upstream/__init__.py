@@ -3,6 +3,7 @@
 from failsoft.contract import Contract
 from failsoft.flight import Upstream
 from failsoft.upstream.http import HttpUpstream
+from failsoft.upstream.mcp import McpUpstream
 from failsoft.upstream.wire import Wire
 
 __all__ = ["Wire", "connect"]
@@ -10,4 +11,4 @@ __all__ = ["Wire", "connect"]
 
 def connect(contract: Contract, wire: Wire) -> Upstream:
     """The upstream for a contract. Nothing is sent or started until it is needed."""
-    return HttpUpstream(contract, wire)
+    return (McpUpstream if contract.protocol == "mcp" else HttpUpstream)(contract, wire)

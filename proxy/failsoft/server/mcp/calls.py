@@ -1,0 +1,61 @@
+"""`tools/call`: the one request that goes through the pipeline."""
+
+from failsoft.classify import rawjson
+from failsoft.model import Reply, Result
+from failsoft.pipeline import Pipeline
+from failsoft.server import asgi
+from failsoft.server.mcp import results
+from failsoft.server.mcp.listing import Listed, Listings
+from failsoft.server.mcp.request import Visit
+from failsoft.server.mcp.saved import Saved
+from failsoft.upstream.mcp import rpc
+from failsoft.upstream.mcp.channel import Answer
+from failsoft.upstream.mcp.rpc import Fields, Invalid, Message
+
+_FOR_THE_CLIENT = (rpc.HEADER_MISMATCH, rpc.MISSING_CAPABILITY, rpc.UNSUPPORTED_VERSION, rpc.URL_ELICITATION)
+"""Errors that the client's code acts on, and that the model could do nothing about."""
+
+
+class Calls:
+    def __init__(self, pipeline: Pipeline, listings: Listings, saved: Saved) -> None:
+        self._pipeline, self._listings, self._saved = pipeline, listings, saved
+
+    async def serve(self, visit: Visit, request: Message, params: Fields, directions: asgi.Directions) -> None:
+        name, arguments = rpc.value(params.get("name")), params.get("arguments", rpc.NULL)
+        if not isinstance(name, str) or not 0 < len(name) <= 256:
+            raise Invalid(rpc.INVALID_PARAMS, "`params.name` must be the name of a tool.")
+        if arguments != rpc.NULL and not rawjson.is_object(arguments):
+            raise Invalid(rpc.INVALID_PARAMS, "`params.arguments` must be an object.")
+        call = visit.call(name, b"{}" if arguments == rpc.NULL else bytes(arguments), directions)
+        tool, channel = visit.route.tool, visit.channel
+
+        def listed() -> Listed:
+            return self._listings.get(visit.upstream.identity(call, tool.base).caller, name)
+
+        channel.request = request
+        if tool.contract.trust_annotations:
+            channel.effect = listed().effect
+        result = await self._pipeline.handle(visit.route, call)
+        reply = result.reply
+        if reply and reply.status == 401:
+            self._saved.forget(visit.upstream.identity(call, tool.base))
+        if reply and (error := _for_the_client(visit, request, result, reply)):
+            return await visit.pass_on(Answer(reply.status, headers=reply.headers), error)
+        contract = tool.variants.get((name, None), tool.base).contract
+        members = results.render(result, contract, listed, stateless=channel.stateless)
+        return await visit.finish(rpc.result(request.id, members))
+
+
+def _for_the_client(visit: Visit, request: Message, result: Result, reply: Reply) -> Message | None:
+    """The error to pass on as one, if the failure is between the client and the server. Doubt about a write is not."""
+    record = result.record
+    if record.substitute or (record.failure and (record.source or record.failure.write_unknown)):
+        return None
+    if reply.is_error and not reply.native:
+        error = Message("2.0", request.id, error=rpc.fields(reply.body)["error"])
+        unread = reply.status >= 400 and error.code in (rpc.PARSE_ERROR, rpc.INVALID_REQUEST)
+        if error.code in _FOR_THE_CLIENT or unread:
+            return error
+    if visit.is_challenge(reply.status):
+        return rpc.error(request.id, rpc.INTERNAL_ERROR, f"{record.tool} denied access.")
+    return None

@@ -1,0 +1,68 @@
+"""The response to one request: plain JSON, unless something has to be said before the answer."""
+
+import asyncio
+from collections.abc import Callable
+
+from starlette.types import Send
+
+from failsoft.model import Headers
+from failsoft.server import asgi
+from failsoft.upstream.mcp import rpc
+from failsoft.upstream.mcp.rpc import Message
+
+KEEP_ALIVE = 15.0
+"""A silent stream gets a comment this often, so that nothing on the way takes it for dead."""
+_STREAM = {"content-type": "text/event-stream", "cache-control": "no-cache, no-transform", "x-accel-buffering": "no"}
+
+
+class Line:
+    """Everything that reaches an MCP caller goes through here, and so loses the configured secrets."""
+
+    def __init__(self, send: Send, redact: Callable[[bytes], bytes] = bytes) -> None:
+        self.headers: dict[str, str] = {}
+        self.streaming = False
+        self._send, self._redact = send, redact
+        self._pulse: asyncio.Task[None] | None = None
+        self._over = False
+
+    async def open(self) -> None:
+        if not (self.streaming or self._over):
+            self.streaming = True
+            self._pulse = asyncio.create_task(self._keep_alive())
+            await asgi.begin(self._send, 200, (_STREAM | self.headers).items())
+
+    async def say(self, message: Message) -> None:
+        """Nothing happens once the line is closed: a read that others share may outlast its first caller."""
+        await self.open()
+        if not self._over:
+            await self._write(self._event(message), more=True)
+
+    async def answer(self, message: Message | None, status: int = 200, headers: Headers | None = None) -> None:
+        """Ends the response. A stream that has begun has had its status and its headers."""
+        self.close()
+        if self.streaming:
+            return await self._write(self._event(message) if message else b"", more=False)
+        lines = {"content-type": "application/json"} if message else {}
+        lines |= self.headers | {name: self._text(value) for name, value in (headers or {}).items()}
+        return await asgi.respond(
+            self._send, status, lines.items(), self._redact(rpc.encode(message)) if message else b""
+        )
+
+    def close(self) -> None:
+        self._over = True
+        if self._pulse:
+            self._pulse.cancel()
+
+    async def _keep_alive(self) -> None:
+        while True:
+            await asyncio.sleep(KEEP_ALIVE)
+            await self._write(b":\n\n", more=True)
+
+    def _event(self, message: Message) -> bytes:
+        return b"event: message\ndata: %b\n\n" % self._redact(message.line)
+
+    def _text(self, text: str) -> str:
+        return self._redact(text.encode("utf-8", "surrogateescape")).decode("utf-8", "surrogateescape")
+
+    async def _write(self, body: bytes, *, more: bool) -> None:
+        await self._send({"type": "http.response.body", "body": body, "more_body": more})

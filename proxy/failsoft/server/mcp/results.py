@@ -1,0 +1,119 @@
+"""An outcome as the result of `tools/call`.
+
+Hosts differ in what they show the model: some the text, some only `structuredContent`, none `_meta`. So the notice
+stands in both, and the envelope, which is for code, in `_meta`. A refusal is an `isError` result, because hosts
+replace a JSON-RPC error with words of their own.
+"""
+
+import base64
+from collections.abc import Callable
+from typing import Any
+
+from msgspec import Raw
+
+from failsoft.classify import rawjson
+from failsoft.contract import Contract
+from failsoft.contract.models import Schema
+from failsoft.envelope import envelope
+from failsoft.model import Data, Record, Reply, Result
+from failsoft.server.mcp.listing import DEGRADED, Listed
+from failsoft.upstream.mcp import rpc
+from failsoft.upstream.mcp.rpc import Fields
+from failsoft.upstream.redaction import MARK
+
+ENVELOPE = "failsoft/envelope"
+
+
+def render(result: Result, contract: Contract, listed: Callable[[], Listed], *, stateless: bool) -> dict[str, Any]:
+    """`contract` is the one that the call was held to. `listed` is asked only if the result is not the tool's own."""
+    record, reply = result.record, result.reply
+    labels = envelope(record)
+    members: dict[str, Any]
+    if record.source is None or reply is None:
+        members = {"content": [_text(_refusal(record, labels["notice"]))], "isError": True}
+    else:
+        members = dict[str, Any](rpc.fields(reply.native))
+        if record.substitute or not _untouched(result.data, reply, contract):
+            members = _rebuilt(members, result.data, reply, listed())
+        if record.failure:
+            _label(members, labels)
+    members["_meta"] = {**rpc.fields(members.get("_meta")), ENVELOPE: labels}
+    if stateless:
+        members.setdefault("resultType", "complete")
+    return members
+
+
+def _refusal(record: Record, notice: str) -> str:
+    assert record.failure
+    sentences = [notice]
+    if (suggestion := record.failure.suggestion) and suggestion not in notice:
+        sentences.append(suggestion)
+    if detail := record.failure.detail:
+        sentences.append(f"\nThe tool said: {detail}" if record.attempts else f"\nWhat is wrong: {detail}")
+    return " ".join(sentences).replace(" \n", "\n")
+
+
+def _untouched(data: Data | None, reply: Reply, contract: Contract) -> bool:
+    """Whether the server's own message holds what the pipeline let through, and nothing that it did not read."""
+    if reply.interim:
+        return True
+    if not reply.native or contract.reply.untrusted or contract.reply.max_chars:
+        return False
+    if MARK in reply.body and reply.body.count(MARK) > reply.native.count(MARK):  # a secret, in JSON within JSON
+        return False
+    return data is None or data.content is reply.body or data.content.strip() == reply.body.strip()
+
+
+def _rebuilt(native: Fields, data: Data | None, reply: Reply, listed: Listed) -> dict[str, Any]:
+    """The data, in place of all the text that the server sent. Pictures and the like stay."""
+    blocks = rawjson.elements(native["content"]) if native.get("content", rpc.NULL) != rpc.NULL else []
+    content: list[object] = [block for block in map(rpc.fields, blocks) if _is_wordless(block)]
+    if data and data.kind == "binary":
+        content = content or [_blob(data, reply)]
+    elif data and data.content and data.content != bytes(native.get("content", b"")):
+        content.insert(0, _text(data.content.decode()))
+    members: dict[str, Any] = {"content": content}
+    structured = listed.structured or native.get("structuredContent", rpc.NULL) != rpc.NULL
+    if structured and data and data.kind == "json" and rawjson.is_object(data.content):
+        members["structuredContent"] = Raw(data.content)
+    if listed.schema and not _fits(members.get("structuredContent"), listed.schema):
+        members.pop("structuredContent", None)
+        members["isError"] = True  # the only result that a client will show the model in spite of the schema
+    return members | {name: native[name] for name in ("_meta",) if name in native}
+
+
+def _is_wordless(block: Fields) -> bool:
+    return "text" not in block and "text" not in rpc.fields(block.get("resource"))
+
+
+def _fits(structured: Raw | None, schema: Raw) -> bool:
+    try:
+        return structured is not None and Schema(rpc.value(schema)).validator.is_valid(rpc.value(structured))
+    except ValueError:
+        return False
+
+
+def _blob(data: Data, reply: Reply) -> dict[str, Any]:
+    kind = reply.headers.get("content-type", "application/octet-stream").partition(";")[0]
+    encoded = base64.b64encode(data.content).decode()
+    if kind.startswith(("image/", "audio/")):
+        return {"type": kind.partition("/")[0], "data": encoded, "mimeType": kind}
+    return {"type": "resource", "resource": {"uri": "failsoft:data", "mimeType": kind, "blob": encoded}}
+
+
+def _label(members: dict[str, Any], labels: dict[str, Any]) -> None:
+    content = members.get("content") or []
+    if isinstance(content, Raw):
+        content = rawjson.elements(content) if rawjson.is_array(content) else []
+    structured = members.pop("structuredContent", rpc.NULL)
+    if structured != rpc.NULL and not content:
+        content = [_text(bytes(structured).decode())]
+    members["content"] = [_text(labels["notice"]), *content]
+    # Anything but an object has no room for the notice, and would be shown in place of the text that has it.
+    if rawjson.is_object(structured):
+        own = {name: value for name, value in rpc.fields(structured).items() if name != DEGRADED}
+        members["structuredContent"] = {DEGRADED: {"notice": labels["notice"], **labels["degraded"]}, **own}
+
+
+def _text(text: str) -> dict[str, str]:
+    return {"type": "text", "text": text}

@@ -1,0 +1,83 @@
+"""What a server said about itself when it was last well, so that an agent can connect while it is not.
+
+It is kept for each caller, like a copy, and twice. The shared store has it for other replicas and after a restart. But
+there it is written once and then pushed out by the very copies that are useless without it, so it is kept here too.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+from failsoft.contract import Contract
+from failsoft.model import Identity
+from failsoft.store import Bounds, MemoryStore, Store
+from failsoft.timing import Clock
+from failsoft.upstream.mcp import rpc
+from failsoft.upstream.mcp.rpc import Fields, Message
+
+METHODS = frozenset(
+    {"initialize", "server/discover", "tools/list", "prompts/list", "resources/list", "resources/templates/list"}
+)
+KEEP = 7 * 86400.0
+NOTICE = "failsoft/notice"
+_UNLISTED = "Its server is out of reach, so its own description is not known."
+
+
+class Saved:
+    def __init__(self, store: Store, clock: Clock) -> None:
+        self._stores = (MemoryStore(Bounds(cache_bytes=32 << 20)), store)
+        self._clock = clock
+
+    def keep(self, asked: Identity, result: bytes, since: float) -> None:
+        for store in self._stores:
+            store.put(asked.call, result, stamp=since, ttl=KEEP)
+
+    async def find(self, asked: Identity) -> Fields | None:
+        for store in self._stores:
+            if result := await store.get(asked.call, [_scope(asked)]):
+                return rpc.fields(result)
+        return None
+
+    def forget(self, asked: Identity) -> None:
+        """For a caller whose credentials the server has refused: its copies go, too."""
+        for store in self._stores:
+            for scope in (_scope(asked), asked.caller):
+                store.void(scope, stamp=self._clock.now(), ttl=KEEP)
+
+
+def _scope(asked: Identity) -> str:
+    """Not `caller` itself, which one tool's "permission denied" voids."""
+    return f"mcp-{asked.caller}"
+
+
+def stand_in(request: Message, saved: Fields | None, contract: Contract, trouble: str) -> Mapping[str, Any] | None:
+    """The result to give for a server that gave none: the saved one, else what the contract alone can say."""
+    members: dict[str, Any] | None = dict(saved) if saved else _from_contract(request, contract)
+    if members is None:
+        return None
+    if request.method == "initialize":
+        asked = rpc.value(rpc.fields(request.params).get("protocolVersion"))
+        members["protocolVersion"] = rpc.agreed(asked, rpc.value(members.get("protocolVersion")))
+    elif "ttlMs" in members:
+        members["ttlMs"] = 0
+    source = "is what it last said" if saved else "comes from its contract"
+    members["_meta"] = {**rpc.fields(members.get("_meta")), NOTICE: f"{trouble} This {source}."}
+    return members
+
+
+def _from_contract(request: Message, contract: Contract) -> dict[str, Any] | None:
+    """Never for `server/discover`: a client that is refused it shakes hands, which suits a server of any age."""
+    if request.method == "initialize":
+        info = {"name": contract.tool, "version": "unknown"}
+        return {"capabilities": {"tools": {"listChanged": True}}, "serverInfo": info}
+    if request.method != "tools/list" or not contract.tools or "cursor" in rpc.fields(request.params):
+        return None  # an empty list would be a lie, and an agent would believe it
+    return {
+        "tools": [
+            {
+                "name": name,
+                "description": spec.description or _UNLISTED,
+                "inputSchema": {"type": "object", **(spec.request.schema_.source if spec.request.schema_ else {})},
+            }
+            for name, spec in contract.tools.items()
+        ]
+    }

@@ -1,0 +1,221 @@
+"""One run of a stdio server, shared by all callers.
+
+Each request goes out under an id and a progress token of the sidecar's own, so that no two callers' collide. The pipe
+does not say which request a question or a log line belongs to. It goes to the caller only if there is just one who
+could be meant: to guess would be to show one caller another's business.
+"""
+
+import asyncio
+import os
+import re
+import signal
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+from msgspec import Raw
+
+from failsoft.flight import Exchange
+from failsoft.model import Reason, Verdict
+from failsoft.upstream.mcp import rpc
+from failsoft.upstream.mcp.channel import Channel, Failed, Relay, unanswerable
+from failsoft.upstream.mcp.rpc import Message
+from failsoft.upstream.mcp.warden import GRACE
+
+BACKLOG = 256
+"""How many notifications may wait for a caller that is slow to read. More are dropped, so that it holds up nobody."""
+_WARDEN = str(Path(__file__).with_name("warden.py"))
+_OWN_ID = re.compile(rb'"id":\s*("failsoft-\d+")')
+_TRACE = ("traceparent", "tracestate")
+_ENDS = 256
+
+
+@dataclass(slots=True, eq=False)
+class _Pending:
+    request: Message
+    channel: Channel
+    token: Raw | None
+    inbox: asyncio.Queue[Message | Verdict] = field(default_factory=asyncio.Queue)
+
+
+class Child:
+    def __init__(self, process: asyncio.subprocess.Process, lifeline: int, announce: Callable[[Message], None]) -> None:
+        assert process.stdin
+        self._process, self._input, self._lifeline, self._announce = process, process.stdin, lifeline, announce
+        self._pending: dict[bytes, _Pending] = {}
+        self._limit = 1 << 20
+        self.gone = asyncio.Event()
+        self._readers: list[asyncio.Task[None]] = []
+        self._stopping: asyncio.Task[None] | None = None
+
+    @classmethod
+    async def start(
+        cls,
+        command: Sequence[str],
+        env: Mapping[str, str],
+        announce: Callable[[Message], None],
+        report: Callable[[bytes], None],
+    ) -> Self:
+        """`announce` takes the news that is for every caller, and `report` each line that is for the operator."""
+        theirs, ours = os.pipe()
+        pipe = asyncio.subprocess.PIPE
+        try:
+            process = await asyncio.create_subprocess_exec(
+                *(sys.executable, "-I", "-S", _WARDEN, str(theirs), *command),
+                stdin=pipe,
+                stdout=pipe,
+                stderr=pipe,
+                env=env,
+                pass_fds=[theirs],
+                start_new_session=True,
+            )
+        except BaseException:
+            os.close(ours)
+            raise
+        finally:
+            os.close(theirs)
+        self = cls(process, ours, announce)
+        self._readers = [asyncio.create_task(self._read_output(report)), asyncio.create_task(self._read_errors(report))]
+        return self
+
+    def stop(self) -> asyncio.Future[None]:
+        """Goes on to the end, whether or not anybody waits."""
+        self._stopping = self._stopping or asyncio.create_task(self._stop())
+        return asyncio.shield(self._stopping)
+
+    @property
+    def stopped(self) -> bool:
+        return self._stopping is not None and self._stopping.done()
+
+    async def _stop(self) -> None:
+        self._input.close()
+        os.close(self._lifeline)
+        _, stuck = await asyncio.wait(self._readers, timeout=2 * GRACE + 1)
+        if stuck:  # the warden itself was killed, or something that left the group holds the pipes
+            with suppress(OSError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+            for reader in stuck:
+                reader.cancel()
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._process.wait(), GRACE)
+
+    async def ask(
+        self, request: Message, channel: Channel, exchange: Exchange | None = None, limit: int = 1 << 20
+    ) -> Message:
+        """Raises `Failed`."""
+        id, params = rpc.own_id(), rpc.fields(request.params)
+        meta = rpc.fields(params.get("_meta"))
+        ours: dict[str, object] = {"progressToken": id} if "progressToken" in meta else {}
+        ours |= {name: exchange.headers[name] for name in _TRACE if name in exchange.headers} if exchange else {}
+        sent = (request.with_params({**params, "_meta": meta | ours}) if ours else request).under(id)
+        await self._room()
+        pending = self._pending[bytes(id)] = _Pending(request, channel, meta.get("progressToken"))
+        relay = Relay(channel, exchange.timer if exchange else None, self.tell)
+        self._limit = max(self._limit, limit)
+        self._write(sent)
+        if exchange:
+            exchange.left = True
+        try:
+            while isinstance(heard := await pending.inbox.get(), Message) and heard.method:
+                await relay.hear(heard)
+        finally:
+            relay.close()
+            if self._pending.pop(bytes(id), None) and request.method not in ("initialize", "ping"):
+                self._write(rpc.cancellation(id))
+        if isinstance(heard, Verdict):
+            raise Failed(heard if exchange else Verdict(Reason.UNAVAILABLE))
+        if len(heard.result) > limit:
+            raise Failed(Verdict(Reason.OVERSIZED))
+        return heard
+
+    async def tell(self, message: Message) -> None:
+        await self._room()
+        self._write(message)
+
+    async def _room(self) -> None:
+        with suppress(OSError, RuntimeError):
+            await self._input.drain()
+        if self.gone.is_set() or self._input.is_closing():
+            raise Failed(Verdict(Reason.UNAVAILABLE))
+
+    def _write(self, message: Message) -> None:
+        if not self._input.is_closing():
+            self._input.write(message.line + b"\n")
+
+    async def _read_output(self, report: Callable[[bytes], None]) -> None:
+        assert self._process.stdout
+        line, head = bytearray(), b""
+        try:
+            while chunk := await self._process.stdout.read(1 << 16):
+                for piece in chunk.splitlines(keepends=True):
+                    line += piece
+                    if len(line) > self._limit + _ENDS:  # of a line that is too long, only the ends are kept
+                        head, line = head or bytes(line[:_ENDS]), line[-_ENDS:]
+                    if piece.endswith(b"\n"):
+                        self._too_long(head + line[-_ENDS:]) if head else self._take(bytes(line), report)
+                        line, head = bytearray(), b""
+        finally:
+            self.gone.set()
+            while self._pending:
+                self._pending.popitem()[1].inbox.put_nowait(Verdict(Reason.INTERRUPTED))
+
+    async def _read_errors(self, report: Callable[[bytes], None]) -> None:
+        assert self._process.stderr
+        while not self._process.stderr.at_eof():
+            with suppress(ValueError):  # a line past the reader's limit is dropped
+                report(await self._process.stderr.readline())
+
+    def _too_long(self, ends: bytes) -> None:
+        if (found := _OWN_ID.search(ends)) and (pending := self._pending.pop(found[1], None)):
+            pending.inbox.put_nowait(Verdict(Reason.OVERSIZED))
+
+    def _take(self, line: bytes, report: Callable[[bytes], None]) -> None:
+        try:  # a stray `print` without a line break puts its text before the next message
+            message = rpc.parse(line[max(line.find(b"{"), 0) :])
+        except rpc.Invalid:
+            return report(line)
+        if message.method:
+            return self._question(message) if message.id else self._notification(message)
+        if pending := self._pending.pop(bytes(message.id), None):
+            pending.inbox.put_nowait(message)
+        return None
+
+    def _question(self, question: Message) -> None:
+        pending = self._only_caller()
+        session = pending and pending.channel.session
+        if pending and session and session.offers(question.method) and pending.inbox.qsize() < 2 * BACKLOG:
+            pending.inbox.put_nowait(question)
+        else:
+            self._write(unanswerable(question))
+
+    def _notification(self, message: Message) -> None:
+        params = rpc.fields(message.params)
+        meta = rpc.fields(params.get("_meta"))
+        if message.method == "notifications/progress":
+            pending = self._pending.get(bytes(params.get("progressToken", b"")))
+            message = message.with_params(params | {"progressToken": pending.token}) if pending else message
+        elif rpc.SUBSCRIPTION in meta:
+            if pending := self._pending.get(bytes(meta[rpc.SUBSCRIPTION])):
+                message = message.with_params({**params, "_meta": meta | {rpc.SUBSCRIPTION: pending.request.id}})
+        elif message.method.endswith(("/list_changed", "/resources/updated")):
+            return self._announce(message)
+        elif message.method == "notifications/cancelled":  # only the relay that put the question passes this on
+            for each in self._pending.values():
+                offer(each.inbox, message)
+            return None
+        else:
+            pending = self._only_caller()
+        return offer(pending.inbox, message) if pending else None
+
+    def _only_caller(self) -> _Pending | None:
+        """The latest request under way, if they are all one client's."""
+        working = [each for each in self._pending.values() if each.request.method != "subscriptions/listen"]
+        return working[-1] if len({each.channel.session or each for each in working}) == 1 else None
+
+
+def offer(inbox: asyncio.Queue[Message | Verdict], message: Message) -> None:
+    if inbox.qsize() < BACKLOG:
+        inbox.put_nowait(message)

@@ -1,0 +1,302 @@
+"""An MCP server behind a URL: Streamable HTTP.
+
+A stateless request is relayed as it came. A session is the sidecar's to keep: when the server has forgotten it, the
+handshake is repeated and the request sent again. That is safe even for a write, since the server has just said that
+it did not run it.
+"""
+
+import asyncio
+import re
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+import aiohttp
+from yarl import URL
+
+from failsoft.contract.models import Upstream
+from failsoft.flight import Exchange
+from failsoft.model import Headers, Reason, Verdict
+from failsoft.upstream import wire
+from failsoft.upstream.mcp import rpc
+from failsoft.upstream.mcp.channel import Answer, Channel, Errands, Failed, Link, Relay, Session, no_handshake
+from failsoft.upstream.mcp.events import Events
+from failsoft.upstream.mcp.rpc import Message
+
+_TRANSPORT = {"accept": "application/json, text/event-stream", "content-type": "application/json"}
+_MOST_REDIRECTS = 3
+_SMALL = 1 << 20
+"""The limit for an answer that carries no data."""
+_FORGOTTEN = re.compile(rb"(?i)session id|(valid|unknown|expired) session|session not found|not initiali[sz]ed")
+"""The specification says 404, but servers made from the SDKs' first examples say 400."""
+
+
+class StreamableHttp:
+    def __init__(self, spec: Upstream, pool: wire.Wire) -> None:
+        self.address = spec.url or ""
+        self._wire, self._url, self._tls = pool, URL(self.address), wire.tls_context(spec.tls)
+        self._headers = {**spec.headers, **_TRANSPORT}
+        self._server = (self.address, spec.headers)
+        self._errands = Errands()
+        self._listening: set[aiohttp.ClientResponse] = set()
+
+    async def ask(self, request: Message, channel: Channel, exchange: Exchange, limit: int) -> Answer:
+        if (session := channel.session) is None:
+            return await self._ask(request, channel, None, exchange, limit)
+        if request.method == "initialize":
+            async with session.linking:
+                return await self._shake_hands(channel, session)
+
+        async def ask(link: Link) -> Answer:
+            exchange.left = exchange.answered = False
+            sent = request.under(rpc.own_id())
+            try:
+                return await self._ask(sent, channel, link, exchange, limit)
+            except asyncio.CancelledError:
+                if exchange.left:  # in these revisions, to hang up is not to cancel
+                    self._errands.run(partial(self._tell, rpc.cancellation(sent.id), channel, link))
+                raise
+
+        return await self._in_session(channel, session, ask, exchange)
+
+    async def tell(self, message: Message, channel: Channel) -> Answer:
+        if channel.session is None:
+            return await self._tell(message, channel, None)
+        return await self._in_session(channel, channel.session, partial(self._tell, message, channel))
+
+    async def listen(self, channel: Channel, opened: Callable[[], Awaitable[None]], limit: int) -> Answer:
+        async def listen(link: Link | None) -> Answer:
+            response = await self._send("GET", self._outgoing(channel, link))
+            relay = Relay(channel, None, lambda answer: self._tell(answer, channel, link))
+            self._listening.add(response)
+            try:
+                if not _is_stream(response):
+                    return await _whole(response, _SMALL)
+                await opened()
+                await _follow(response, Events(limit), relay, None)
+                return Answer()
+            except wire.ERRORS:
+                raise Failed(Verdict(Reason.INTERRUPTED)) from None
+            finally:
+                self._listening.discard(response)
+                relay.close()
+                response.close()
+
+        return await (self._in_session(channel, channel.session, listen) if channel.session else listen(None))
+
+    def end(self, channel: Channel) -> None:
+        async def delete(link: Link) -> None:
+            (await self._send("DELETE", self._outgoing(channel, link))).close()
+
+        if channel.session and (link := self._link(channel.session)) and "mcp-session-id" in link.headers:
+            self._errands.run(partial(delete, link))
+
+    async def close(self) -> None:
+        for response in self._listening:
+            response.close()
+        await self._errands.close()
+
+    async def _in_session(
+        self,
+        channel: Channel,
+        session: Session,
+        use: Callable[[Link], Awaitable[Answer]],
+        exchange: Exchange | None = None,
+    ) -> Answer:
+        for _ in range(2):
+            if (link := self._link(session)) is None:
+                async with session.linking:
+                    greeting = Answer() if self._link(session) else await self._shake_hands(channel, session)
+                if (link := self._link(session)) is None:
+                    return _turned_away(greeting)
+            if not _forgot(answer := await use(link), link):
+                return answer
+            if exchange:
+                exchange.left = exchange.answered = False
+            if session.link is link:
+                session.link = None
+        raise Failed(Verdict(Reason.UNAVAILABLE, caveat="It forgets each session at once."))
+
+    def _link(self, session: Session) -> Link | None:
+        """A session outlasts a reload, unless the contract now names another server or other credentials."""
+        return session.link if session.link and session.link.server == self._server else None
+
+    async def _shake_hands(self, channel: Channel, session: Session) -> Answer:
+        """No `Exchange` hears of this: however it fails, the call has not been sent."""
+        headers = {name: value for name, value in channel.headers.items() if not name.startswith("mcp-")}
+        quiet = Channel(headers)
+        answer = await self._ask(Message("2.0", rpc.own_id(), "initialize", session.hello), quiet, None, None, _SMALL)
+        channel.streamed = quiet.streamed
+        version = rpc.value(rpc.fields(answer.result).get("protocolVersion"))
+        if not (isinstance(version, str) and version.isprintable()):
+            return answer
+        named = {name: value for name, value in answer.headers.items() if name == "mcp-session-id"}
+        link = Link(self._server, {"mcp-protocol-version": version, **named})
+        await self._tell(rpc.notification("notifications/initialized"), quiet, link)
+        for request in list(session.standing.values()):
+            await self._ask(request.under(rpc.own_id()), quiet, link, None, _SMALL)
+        session.link = link
+        return answer
+
+    async def _ask(
+        self, request: Message, channel: Channel, link: Link | None, exchange: Exchange | None, limit: int
+    ) -> Answer:
+        headers = self._outgoing(channel, link, exchange)
+        response = await self._send("POST", headers, rpc.encode(request), exchange)
+        try:
+            if not _is_stream(response):
+                if exchange:
+                    exchange.answered = True
+                return await _whole(response, limit, request)
+            channel.streamed = True
+            relay = Relay(
+                channel, exchange.timer if exchange else None, lambda answer: self._tell(answer, channel, link)
+            )
+            try:
+                message = await self._resuming(response, headers, Events(limit), relay, request)
+            finally:
+                relay.close()
+            return Answer(200, message, wire.reply_headers(response)[0])
+        except wire.ERRORS as error:
+            raise Failed(wire.failure(error, exchange) if exchange else Verdict(Reason.UNAVAILABLE)) from None
+        finally:
+            self._let_go(response)
+
+    async def _resuming(
+        self,
+        response: aiohttp.ClientResponse,
+        headers: Headers,
+        events: Events,
+        relay: Relay,
+        request: Message,
+    ) -> Message:
+        """A server that numbers its events may hang up at will, and expects to be asked for the rest."""
+        message = await _follow(response, events, relay, request)
+        while message is None and events.last_id:
+            await asyncio.sleep(max(events.retry, 0.05))
+            events.reconnect()
+            try:
+                rest = await self._send("GET", {**headers, "last-event-id": events.last_id})
+            except Failed:
+                break
+            try:
+                if not _is_stream(rest):
+                    break
+                message = await _follow(rest, events, relay, request)
+            finally:
+                rest.close()
+        if message is None:
+            raise Failed(Verdict(Reason.INTERRUPTED))
+        return message
+
+    def _let_go(self, response: aiohttp.ClientResponse) -> None:
+        """The end of a stream trails its last event. Waiting for it aside keeps the connection for the next call."""
+
+        async def finish() -> None:
+            try:
+                with suppress(*wire.ERRORS):
+                    await response.content.readany()
+            finally:
+                response.close()
+
+        task = asyncio.current_task()
+        if response.closed or (task and task.cancelling()) or not self._errands.run(finish):
+            response.close()
+
+    async def _tell(self, message: Message, channel: Channel, link: Link | None) -> Answer:
+        response = await self._send("POST", self._outgoing(channel, link), rpc.encode(message))
+        try:
+            return Answer(response.status) if response.ok else await _whole(response, _SMALL)
+        except wire.ERRORS:
+            return Answer(response.status)
+        finally:
+            response.close()
+
+    def _outgoing(self, channel: Channel, link: Link | None, exchange: Exchange | None = None) -> Headers:
+        return {
+            **channel.headers,
+            **self._headers,
+            **(link.headers if link else {}),
+            **(exchange.headers if exchange else {}),
+        }
+
+    async def _send(
+        self, method: str, headers: Headers, body: bytes = b"", exchange: Exchange | None = None
+    ) -> aiohttp.ClientResponse:
+        """Follows the redirect by which many servers add or drop a last slash, and none to another origin."""
+        url = self._url
+        for hops_left in range(_MOST_REDIRECTS, -1, -1):
+            try:
+                response = await self._wire.request(method, url, headers, body, tls=self._tls, exchange=exchange)
+            except wire.ERRORS as error:
+                raise Failed(wire.failure(error, exchange) if exchange else Verdict(Reason.UNAVAILABLE)) from None
+            if not (hops_left and (onward := _onward(url, response))):
+                break
+            response.close()
+            url = onward
+        return response
+
+
+def _onward(url: URL, response: aiohttp.ClientResponse) -> URL | None:
+    if response.status in (307, 308) and "location" in response.headers:
+        with suppress(ValueError):
+            target = url.join(URL(response.headers["location"]))
+            return target if target.origin() == url.origin() else None
+    return None
+
+
+def _is_stream(response: aiohttp.ClientResponse) -> bool:
+    return response.status == 200 and response.headers.get("content-type", "").lower().startswith("text/event-stream")
+
+
+async def _whole(response: aiohttp.ClientResponse, limit: int, request: Message | None = None) -> Answer:
+    headers, _ = wire.reply_headers(response)
+    body = await wire.read(response, headers, limit)
+    message = _message(body)
+    return Answer(response.status, message if message and _answers(message, request) else None, headers, body)
+
+
+async def _follow(
+    response: aiohttp.ClientResponse, events: Events, relay: Relay, request: Message | None
+) -> Message | None:
+    """Relays events until one answers `request`. `None` if the stream ends or breaks before that."""
+    while True:
+        try:
+            chunk = await response.content.readany()
+        except wire.ERRORS:
+            return None
+        if not chunk:
+            return None
+        for message in filter(None, map(_message, events.feed(chunk))):
+            if message.method:
+                await relay.hear(message)
+            elif request and _answers(message, request):
+                return message
+
+
+def _message(content: bytes) -> Message | None:
+    try:
+        return rpc.parse(content)
+    except rpc.Invalid:
+        return None
+
+
+def _answers(message: Message, request: Message | None) -> bool:
+    """An error may have no id, or one of the server's making, if the request was turned away unread."""
+    if message.method or message.error or request is None:
+        return not message.method
+    return message.id == request.id or rpc.value(message.id) == rpc.value(request.id)
+
+
+def _forgot(answer: Answer, link: Link) -> bool:
+    if answer.status == 404:
+        return "mcp-session-id" in link.headers
+    return answer.status == 400 and _FORGOTTEN.search(answer.body) is not None
+
+
+def _turned_away(greeting: Answer) -> Answer:
+    """A refused handshake says nothing about the request that was to follow, unless it is about the caller."""
+    if greeting.status in (401, 402, 403, 429):
+        return replace(greeting, message=None)
+    raise no_handshake(greeting)

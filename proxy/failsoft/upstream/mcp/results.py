@@ -1,0 +1,78 @@
+"""A tool's result as a `Reply`, so that the classifier and a contract's selectors read it like any other body."""
+
+import base64
+from contextlib import suppress
+
+import msgspec
+from msgspec import Raw
+
+from failsoft.model import Reason, Reply, Verdict
+from failsoft.upstream.mcp import rpc
+from failsoft.upstream.mcp.channel import Answer
+
+_JSON, _TEXT, _BINARY = "application/json", "text/plain", "application/octet-stream"
+_ABOUT_THE_TRANSPORT = frozenset({"cache-control", "content-length", "mcp-session-id"})
+
+
+class _Resource(msgspec.Struct):
+    text: str | None = None
+
+
+class _Block(msgspec.Struct):
+    text: str | None = None
+    resource: _Resource | None = None
+    data: str | None = None
+
+    @property
+    def words(self) -> str | None:
+        return self.resource.text if self.resource else self.text
+
+
+class _Result(msgspec.Struct, rename="camel"):
+    content: list[_Block] | None = None
+    structured_content: Raw = rpc.NULL
+    is_error: bool | None = None
+    result_type: str = "complete"
+    task: Raw = rpc.NULL
+
+
+_decode = msgspec.json.Decoder(_Result).decode
+
+
+def as_reply(answer: Answer, received: float, *, keep: bool = True) -> Reply | Verdict:
+    headers = {name: value for name, value in answer.headers.items() if name not in _ABOUT_THE_TRANSPORT}
+    if not keep:
+        headers["cache-control"] = "no-store"
+    message, status = answer.message, answer.status
+    if message and message.error:
+        body, asks = b'{"error":%b}' % bytes(message.error), message.code == rpc.URL_ELICITATION
+        return Reply(status, headers | {"content-type": _JSON}, body, received, is_error=True, interim=asks)
+    if status >= 300:
+        return Reply(status, headers, answer.body, received)
+    try:
+        result = _decode(native := bytes(answer.result))
+    except (msgspec.DecodeError, RecursionError):
+        return Verdict(Reason.MALFORMED, Reply(status, headers, b"", received), caveat="It is not an MCP result.")
+    if result.result_type != "complete" or (result.task != rpc.NULL and result.content is None):
+        return Reply(200, headers, b"", received, interim=True, native=native)
+    headers["content-type"], body = _body(result, native)
+    return Reply(200, headers, body, received, is_error=bool(result.is_error), native=native)
+
+
+def _body(result: _Result, native: bytes) -> tuple[str, bytes]:
+    """The data that a result holds. An error explains itself in its text."""
+    blocks = result.content or []
+    texts = [block.words for block in blocks if block.words is not None]
+    if result.structured_content != rpc.NULL and not (result.is_error and texts):
+        return _JSON, bytes(result.structured_content)
+    if texts or not blocks:
+        return _TEXT, "\n".join(texts).encode()
+    if len(blocks) == 1 and blocks[0].data:
+        with suppress(ValueError):
+            return _BINARY, base64.b64decode(blocks[0].data)
+    return _JSON, bytes(rpc.fields(native)["content"])
+
+
+def is_task(reply: Reply) -> bool:
+    """Whether an interim reply says that the work has begun, rather than that it needs something first."""
+    return reply.interim and not reply.is_error and _decode(reply.native).result_type != "input_required"

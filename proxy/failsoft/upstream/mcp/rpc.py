@@ -1,0 +1,174 @@
+"""JSON-RPC as MCP uses it. A message is opened only as far as routing needs: the rest stays the bytes that came."""
+
+import base64
+import re
+from collections.abc import Mapping
+from itertools import count
+from typing import Any
+
+import msgspec
+from msgspec import Raw
+
+from failsoft.classify import rawjson
+
+STATELESS = "2026-07-28"
+"""The revision in which each request says who sends it."""
+HANDSHAKES = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
+"""The revisions that begin with `initialize`, oldest first."""
+
+RESERVED = "io.modelcontextprotocol/"
+VERSION = f"{RESERVED}protocolVersion"
+CAPABILITIES = f"{RESERVED}clientCapabilities"
+SUBSCRIPTION = f"{RESERVED}subscriptionId"
+
+PARSE_ERROR = -32700
+INVALID_REQUEST = -32600
+METHOD_NOT_FOUND = -32601
+INVALID_PARAMS = -32602
+INTERNAL_ERROR = -32603
+HEADER_MISMATCH = -32020
+MISSING_CAPABILITY = -32021
+UNSUPPORTED_VERSION = -32022
+URL_ELICITATION = -32042
+
+NOTHING = Raw()
+NULL = Raw(b"null")
+
+Fields = dict[str, Raw]
+encode = msgspec.json.Encoder().encode
+
+
+class Message(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A request, a notification or a response. A member that it lacks is empty, and so false."""
+
+    jsonrpc: str
+    id: Raw = NOTHING
+    method: str = ""
+    params: Raw = NOTHING
+    result: Raw = NOTHING
+    error: Raw = NOTHING
+
+    def under(self, id: Raw) -> "Message":
+        return msgspec.structs.replace(self, id=id)
+
+    def with_params(self, params: Mapping[str, Any]) -> "Message":
+        return msgspec.structs.replace(self, params=raw(params))
+
+    def with_result(self, result: Mapping[str, Any]) -> "Message":
+        return msgspec.structs.replace(self, result=raw(result))
+
+    @property
+    def code(self) -> Any:
+        return value(fields(self.error).get("code"))
+
+    @property
+    def line(self) -> bytes:
+        """On one line, as an event and a pipe need it. In JSON a line break can only be white space."""
+        return encode(self).replace(b"\n", b" ").replace(b"\r", b" ")
+
+
+class Invalid(Exception):
+    """What is wrong with a message, in the protocol's own terms."""
+
+    def __init__(self, code: int, sentence: str, data: object = None) -> None:
+        super().__init__(sentence)
+        self.code, self.sentence, self.data = code, sentence, data
+
+
+_decode = msgspec.json.Decoder(Message).decode
+_members = msgspec.json.Decoder(Fields).decode
+_ID = re.compile(rb'"|-?\d+$')
+_WRAPPED = re.compile(r"=\?base64\?(.*)\?=")
+_numbers = count(1)
+
+
+def parse(content: bytes) -> Message:
+    """Raises `Invalid`."""
+    try:
+        content.decode()  # what stays raw is not checked by the decoder
+        message = _decode(rawjson.mend_surrogates(content) if b"\\u" in content else content)
+    except msgspec.ValidationError as error:
+        if content.lstrip().startswith(b"["):
+            raise Invalid(INVALID_REQUEST, "MCP has no batches: send one message at a time.") from None
+        raise Invalid(INVALID_REQUEST, f"This is not a JSON-RPC message: {error}.") from None
+    except rawjson.INVALID:
+        raise Invalid(PARSE_ERROR, "The body is not valid JSON in UTF-8.") from None
+    if message.error == NULL:  # some servers spell out both members of a response
+        message = msgspec.structs.replace(message, error=NOTHING)
+    if flaw := _flaw(message):
+        raise Invalid(INVALID_REQUEST, flaw)
+    return message
+
+
+def _flaw(message: Message) -> str | None:
+    if message.jsonrpc != "2.0":
+        return '`jsonrpc` must be "2.0".'
+    if not (message.method or message.error or (message.result and message.id)):
+        return "A message needs a `method`, or an `id` with a `result` or an `error`."
+    if message.id and not _ID.match(message.id) and not (message.error and message.id == NULL):
+        return "`id` must be a string or an integer."
+    if message.params and message.params != NULL and not rawjson.is_object(message.params):
+        return "`params` must be an object."
+    return None
+
+
+def raw(thing: object) -> Raw:
+    return Raw(encode(thing))
+
+
+def fields(json: Raw | bytes | None) -> Fields:
+    """The members of an object. Anything else has none."""
+    return _members(json) if json and rawjson.is_object(json) else {}
+
+
+def value(json: Raw | None) -> Any:
+    return rawjson.parse(json) if json else None
+
+
+def own_id() -> Raw:
+    """An id that no caller's can collide with, and that a retry does not share with the first attempt."""
+    return Raw(b'"failsoft-%d"' % next(_numbers))
+
+
+def request(method: str, params: Mapping[str, Any]) -> Message:
+    return Message("2.0", own_id(), method, raw(params))
+
+
+def notification(method: str, params: Mapping[str, Any] | None = None) -> Message:
+    return Message("2.0", method=method, params=raw(params) if params else NOTHING)
+
+
+def result(id: Raw, members: Mapping[str, Any]) -> Message:
+    return Message("2.0", id, result=raw(members))
+
+
+def error(id: Raw, code: int, sentence: str, data: object = None) -> Message:
+    return Message("2.0", id or NULL, error=raw({"code": code, "message": sentence} | ({"data": data} if data else {})))
+
+
+def cancellation(id: Raw) -> Message:
+    return notification("notifications/cancelled", {"requestId": id, "reason": "Nobody is waiting any more."})
+
+
+def agreed(asked: object, offered: object) -> str:
+    """The revision for a client that `asked` for one, of a server that went up to the one `offered`."""
+    return min((str(each) for each in (asked, offered) if each in HANDSHAKES), default=HANDSHAKES[-1])
+
+
+def stateless(members: Mapping[str, Any], *, listing: bool) -> dict[str, Any]:
+    """A result of an earlier revision, with what the stateless one requires of it."""
+    return {"resultType": "complete", **({"ttlMs": 0, "cacheScope": "private"} if listing else {}), **members}
+
+
+def as_header(text: str) -> str:
+    """A name as `Mcp-Name` carries it."""
+    plain = text.isascii() and text.isprintable() and text == text.strip() and not _WRAPPED.fullmatch(text)
+    return text if plain else _wrapped(text)
+
+
+def header_says(header: str | None, text: str) -> bool:
+    return header in (as_header(text), _wrapped(text))
+
+
+def _wrapped(text: str) -> str:
+    return f"=?base64?{base64.b64encode(text.encode()).decode()}?="
