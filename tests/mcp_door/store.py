@@ -27,7 +27,7 @@ def ask_consent() -> Elicit[Consent]:
     return Elicit("Shall I?", Consent)
 
 
-def build(done):
+def build(done):  # noqa: C901
     """`done` is told of each thing that the server does."""
     server = MCPServer("store", instructions="Sells things.", log_level="CRITICAL")
 
