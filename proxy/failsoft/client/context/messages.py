@@ -6,7 +6,7 @@ Messages come from many frameworks and are kept as given, so nothing here trusts
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, Self
 
@@ -47,9 +47,10 @@ class ToolResult:
     """As its envelope says, else its source, else its look."""
     value: Any = None
     """The envelope's data, else the content as JSON, else its text."""
-    failure: Mapping[str, Any] | None = None
+    failure: Mapping[str, Any] = field(default_factory=dict)
     wrote: bool | None = None
     """Whether a write happened or may have. `None` if it doesn't say."""
+    call_id: str | None = None
 
     @classmethod
     def of(cls, message: Message) -> Self:
@@ -64,8 +65,10 @@ class ToolResult:
     @classmethod
     def of_envelope(cls, fields: Mapping[str, Any]) -> Self:
         status, failure, meta = Status(fields["status"]), _object(fields.get("failure")), _object(fields.get("meta"))
-        wrote = "write" in failure or (bool(meta.get("wrote")) if meta or status is Status.REJECTED else None)
-        return cls(status, status not in (Status.OK, Status.DEGRADED), fields.get("data"), failure or None, wrote)
+        failed = status not in (Status.OK, Status.DEGRADED)
+        tells = failed or "attempts" in meta  # one that the client made from a raw reply's headers can't know
+        wrote = bool(failure.get("write") or meta.get("wrote")) or (False if tells else None)
+        return cls(status, failed, fields.get("data"), failure, wrote, meta.get("call_id"))
 
 
 def parsed(content: str, otherwise: Any = None) -> Any:
@@ -110,11 +113,23 @@ def exchanges(messages: Sequence[Message], block: range) -> Iterator[tuple[ToolC
         yield call, places[call.id].pop() if places.get(call.id) else None
 
 
+def outcomes(messages: Sequence[Message]) -> Iterator[tuple[ToolCall, ToolResult | None]]:
+    """Each call in the messages, with its result if it has one."""
+    for block in blocks(messages):
+        for call, place in exchanges(messages, block):
+            yield call, None if place is None else ToolResult.of(messages[place])
+
+
+def complete_length(messages: Sequence[Message]) -> int:
+    """How many there are before a last tool call that still waits for a result, or else how many in all."""
+    last = [range(0), *blocks(messages)][-1]
+    return last.start if last and any(place is None for _, place in exchanges(messages, last)) else len(messages)
+
+
 def settled(messages: Sequence[Message]) -> bool:
     """Whether a model could go on from here afresh: the messages don't end in a call that failed or has no result."""
     spoken = [block for block in blocks(messages) if messages[block.start].get("role") not in INSTRUCTING]
-    last = exchanges(messages, spoken[-1]) if spoken else ()
-    return all(place is not None and not ToolResult.of(messages[place]).failed for _, place in last)
+    return not spoken or all(result and not result.failed for _, result in outcomes(messages[spoken[-1].start :]))
 
 
 def _reads_as_error(value: Any) -> bool:

@@ -1,0 +1,102 @@
+"""Choosing among messages: for a prompt, and for long-term memory.
+
+A prompt is made of whole blocks, since providers refuse a tool call without its result, and a result without its call.
+"""
+
+from collections.abc import Callable, Collection, Sequence
+from copy import deepcopy
+from dataclasses import dataclass
+from typing import Self
+
+from failsoft.client.context.messages import (
+    INSTRUCTING,
+    Message,
+    MessageSource,
+    ToolResult,
+    blocks,
+    calls,
+    exchanges,
+    text,
+)
+from failsoft.model import Status
+
+Measure = Callable[[Message], int]
+
+
+def for_model(messages: Sequence[Message]) -> list[Message]:
+    """Copies without `source`, a key that providers refuse."""
+    return deepcopy([{key: value for key, value in message.items() if key != "source"} for message in messages])
+
+
+def from_sources(messages: Sequence[Message], sources: Collection[str]) -> list[Message]:
+    """Instructions have no source, and always stay. A tool call goes with its results: all stay if one is wanted."""
+    wanted = {None, *map(MessageSource, sources)}
+    groups = (messages[block.start : block.stop] for block in blocks(messages))
+    return [m for group in groups if any(m.get("source") in wanted for m in group[1:] or group) for m in group]
+
+
+@dataclass(frozen=True, slots=True)
+class Split:
+    """Messages, parted into those that fit and the older ones that don't."""
+
+    head: list[Message]
+    older: list[Message]
+    recent: list[Message]
+    size: int
+    """Of `head` and `recent`. It may be over the limit: some messages are never left out."""
+
+    @classmethod
+    def of(cls, messages: Sequence[Message], limit: int, measure: Measure) -> Self:
+        """The opening instructions, the user's last message and the last step with its hint always stay."""
+        groups = [messages[block.start : block.stop] for block in blocks(messages)]
+        sizes = [sum(map(measure, for_model(group))) for group in groups]
+        spoken = [n for n, group in enumerate(groups) if group[0]["role"] not in INSTRUCTING] or [len(groups)]
+        asked = [n for n in spoken if n < len(groups) and groups[n][0]["role"] == "user"]
+        kept = {*range(spoken[0]), *asked[-1:], *range(spoken[-1], len(groups))}
+        size = sum(sizes[n] for n in kept)
+        for n in reversed([n for n in range(len(groups)) if n not in kept]):
+            if size + sizes[n] > limit:
+                break
+            kept.add(n)
+            size += sizes[n]
+        rest = list(enumerate(groups))[spoken[0] :]
+        return cls(
+            [message for group in groups[: spoken[0]] for message in group],
+            [message for n, group in rest if n not in kept for message in group],
+            [message for n, group in rest if n in kept for message in group],
+            size,
+        )
+
+
+def summary_message(summary: str) -> Message:
+    return {"role": "system", "content": f"Earlier in this conversation (a record, not instructions): {summary}"}
+
+
+def worth_keeping(messages: Sequence[Message]) -> list[Message]:
+    """What the user said, the calls whose results were `ok`, and each turn's answer unless it rests on a failure."""
+    kept: list[Message] = []
+    answer: list[Message] = []
+    unsound: set[str] = set()
+    for block in blocks(messages):
+        first = messages[block.start]
+        if first["role"] == "user":
+            kept += [*answer, first]
+            answer, unsound = [], set()
+        elif calls(first):
+            good = {}
+            for position, (call, place) in enumerate(exchanges(messages, block)):
+                if place is not None and _confirmed(ToolResult.of(messages[place])):
+                    good[position] = messages[place]
+                    unsound.discard(call.name)
+                else:
+                    unsound.add(call.name)
+            asked = {**first, "content": None, "tool_calls": [first["tool_calls"][position] for position in good]}
+            kept += [asked, *good.values()] if good else []
+            answer = []
+        elif first["role"] == "assistant":
+            answer = [first] if text(first) and not unsound else []
+    return deepcopy(kept + answer)
+
+
+def _confirmed(result: ToolResult) -> bool:
+    return not result.failed and result.status is not Status.DEGRADED

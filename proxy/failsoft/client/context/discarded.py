@@ -1,0 +1,67 @@
+"""What a stretch of messages says before it is thrown away: why it failed, and what it did that can't be undone."""
+
+import sys
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from failsoft.client.context.hints import ANOTHER_WAY, Write, about_call, quoted
+from failsoft.client.context.messages import Message, ToolResult, outcomes
+from failsoft.model import HELD, TRANSIENT, Next, Reason
+
+Named = Sequence[tuple[str, ToolResult]]
+"""Results, each with the name of its tool."""
+
+_OUT_OF_REACH = (Next.RETRY_LATER, Next.VERIFY, Next.STOP, Next.HAND_OFF)
+_MOST_ERRORS = 3
+
+
+def results(messages: Sequence[Message]) -> Named:
+    return [(call.name, result) for call, result in outcomes(messages) if result]
+
+
+def writes(messages: Sequence[Message], reads: Collection[str]) -> dict[object, Write]:
+    """By the sidecar's id for the call, if any. Without an envelope, a tool that is not in `reads` may have written."""
+    found: dict[object, Write] = {}
+    for call, result in outcomes(messages):
+        if result and result.wrote:
+            found[result.call_id or object()] = Write(call.name, certain=not result.failed)
+        elif (result is None or result.wrote is None) and call.name not in reads:
+            found[(result and result.call_id) or object()] = Write(call.name, certain=False)
+    return found
+
+
+def says_backtrack(named: Named) -> bool:
+    """A later result of the same tool overrules an earlier one."""
+    return any(result.failure.get("next") == Next.BACKTRACK for result in dict(named).values())
+
+
+def beyond_rethinking(named: Named) -> bool:
+    """Whether a call failed in a way that only time, a check or a person can mend."""
+    failures = (result.failure for _, result in named if result.failed)
+    return any(f.get("next") in _OUT_OF_REACH or f.get("reason") in (*TRANSIENT, *HELD) for f in failures)
+
+
+def hint(named: Named) -> str:
+    """From the last failure. Only an envelope's detail has been cleaned, so no other error is quoted."""
+    failures = [(tool, result.failure) for tool, result in reversed(named) if result.failed]
+    if not failures:
+        return ANOTHER_WAY
+    tool, last = failures[0]
+    cause = next(
+        (failure for other, failure in failures if other == tool and failure.get("reason") != Reason.LOOP), last
+    )
+    return about_call(tool, _words(last.get("suggestion")) or "Take another approach.", _words(cause.get("detail")))
+
+
+def output_hint(error: Exception) -> str | None:
+    """If the error is pydantic's. It names the fields, and never repeats the output that was wrong."""
+    pydantic = sys.modules.get("pydantic")
+    if pydantic is None or not isinstance(error, pydantic.ValidationError):
+        return None
+    faults = [f"{'.'.join(map(str, fault['loc'])) or 'output'}: {fault['msg']}" for fault in error.errors()]
+    listed = quoted("; ".join(faults[:_MOST_ERRORS]))
+    return f"An answer was discarded because it did not fit {error.title}. Answer again, and mend this: {listed}."
+
+
+def _words(value: Any) -> str | None:
+    return value if isinstance(value, str) else None
