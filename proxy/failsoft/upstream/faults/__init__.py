@@ -58,7 +58,7 @@ def _obstacle(terms: Terms, reason: Reason, *, read: bool) -> str | None:
     if reason in _NO_REPLY or any(rule.reason == reason for rule in contract.detect):
         return None
     if reason is Reason.SUSPICIOUS and not contract.reply.untrusted:
-        return "only the replies of a contract with `reply.untrusted: true` can be `suspicious`"
+        return "`suspicious` needs `reply.untrusted: true` in the contract"
     if reason in (Reason.EMPTY, Reason.BLANK) and not read:
         return "only a read can be `empty` or `blank`, and this is a write"
     if reason in WRITTEN and not Forger(Call("", contract.tool), contract, read, 0).forge(reason):

@@ -1,0 +1,178 @@
+"""The user's own code, an agent or a grader: JSON in, JSON out, and any way of failing turned into one exception.
+
+A function runs in a process of its own. Nothing less can stop one that blocks, and a stopped one can't call tools in
+the next scenario. The process is kept for as long as it behaves, since agent frameworks take seconds to import.
+"""
+
+import asyncio
+import json
+import os
+import re
+import signal
+import sys
+import tempfile
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from typing import IO, Any, Protocol
+
+import httpx
+
+from failsoft.app import SettingsError
+from failsoft.contract.values import format_duration, is_http_url
+
+MAX_REPLY = 1 << 20
+_MAX_OUTPUT = 4000
+_IMPORT_TIMEOUT = 120
+_TOO_LARGE = f"returned more than {MAX_REPLY >> 20} MiB"
+
+
+class Failed(Exception):
+    """Its message follows "the agent" or "the grader"."""
+
+
+class Program(Protocol):
+    async def ask(self, request: Mapping[str, Any]) -> Any:
+        """Raises `Failed`."""
+
+    def output(self) -> str:
+        """The end of what it has printed since this was last asked."""
+
+
+@asynccontextmanager
+async def program(name: str, option: str, timeout: float, env: Mapping[str, str]) -> AsyncIterator[Program]:
+    """What a URL or a `module:function` stands for; a function gets `env`. Raises `SettingsError` if it is absent."""
+    if is_http_url(name):
+        await _knock(httpx.URL(name), timeout, option)
+        async with httpx.AsyncClient(
+            timeout=None, trust_env=False, limits=httpx.Limits(max_keepalive_connections=0)
+        ) as client:
+            yield _Endpoint(name, timeout, client)
+    elif re.fullmatch(r".+:[^\W\d][\w.]*", name):
+        with tempfile.TemporaryFile("a+b") as printed:
+            function = _Function(name, timeout, env, printed)
+            try:
+                await _load(function, f"{option}: importing {name} from {Path.cwd()}")
+                yield function
+            finally:
+                await function.stop()
+    else:
+        raise SettingsError(f"{option} must be a URL, such as http://127.0.0.1:8000/ask, or module:function")
+
+
+async def _load(function: "_Function", doing: str) -> None:
+    try:
+        await function.start()
+    except Failed as error:
+        raise SettingsError(f"{doing} {error}") from None
+    function.output()
+
+
+async def _knock(url: httpx.URL, timeout: float, option: str) -> None:
+    port = url.port or (443 if url.scheme == "https" else 80)
+    try:
+        _, writer = await asyncio.wait_for(asyncio.open_connection(url.host, port), timeout)
+    except OSError:
+        raise SettingsError(f"{option}: nothing answers at {url.host}:{port}: start it first") from None
+    writer.close()
+
+
+@asynccontextmanager
+async def _within(seconds: float) -> AsyncIterator[None]:
+    try:
+        async with asyncio.timeout(seconds):
+            yield
+    except TimeoutError:
+        raise Failed(f"did not finish within {format_duration(seconds)}") from None
+
+
+def _decoded(content: bytes) -> Any:
+    try:
+        return json.loads(content)
+    except (ValueError, RecursionError):
+        raise Failed(f"returned something other than JSON: {content[:200].decode(errors='replace')}") from None
+
+
+class _Endpoint:
+    def __init__(self, url: str, timeout: float, client: httpx.AsyncClient) -> None:
+        self._url, self._timeout, self._client = url, timeout, client
+
+    async def ask(self, request: Mapping[str, Any]) -> Any:
+        body, content = json.dumps(request), b""
+        post = self._client.stream("POST", self._url, content=body, headers={"content-type": "application/json"})
+        try:
+            async with _within(self._timeout), post as response:
+                async for chunk in response.aiter_bytes():
+                    if len(content := content + chunk) > MAX_REPLY:
+                        raise Failed(_TOO_LARGE)
+        except httpx.HTTPError as error:
+            raise Failed(f"gave no reply ({type(error).__name__})") from None
+        if not response.is_success:
+            raise Failed(f"answered with HTTP {response.status_code} {content[:200].decode(errors='replace')}".strip())
+        return _decoded(content)
+
+    def output(self) -> str:
+        return ""
+
+
+class _Function:
+    def __init__(self, name: str, timeout: float, env: Mapping[str, str], printed: IO[bytes]) -> None:
+        self._name, self._timeout, self._env, self._printed = name, timeout, env, printed
+        self._process: asyncio.subprocess.Process | None = None
+
+    async def start(self) -> asyncio.subprocess.Process:
+        self._process = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-P", "-u", "-m", "failsoft.evals.worker", self._name),
+            stdin=asyncio.subprocess.PIPE,
+            stdout=asyncio.subprocess.PIPE,
+            stderr=self._printed,
+            env={**os.environ, **self._env},
+            limit=MAX_REPLY,
+            start_new_session=True,  # so that whatever it starts can be ended with it
+        )
+        await self._reply(self._process, max(self._timeout, _IMPORT_TIMEOUT))
+        return self._process
+
+    async def ask(self, request: Mapping[str, Any]) -> Any:
+        if self._process and self._process.returncode is not None:
+            await self.stop()
+        process = self._process or await self.start()
+        assert process.stdin
+        process.stdin.write(f"{json.dumps(request)}\n".encode())
+        return await self._reply(process, self._timeout)
+
+    async def _reply(self, process: asyncio.subprocess.Process, timeout: float) -> Any:
+        try:
+            async with _within(timeout):
+                return await _read(process)
+        except Failed:
+            await self.stop()
+            raise
+
+    async def stop(self) -> None:
+        process, self._process = self._process, None
+        if process:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, signal.SIGKILL)
+            with suppress(TimeoutError):  # a daemon that it forked may hold the pipe
+                await asyncio.wait_for(process.communicate(b""), 5)
+
+    def output(self) -> str:
+        self._printed.seek(max(self._printed.seek(0, os.SEEK_END) - _MAX_OUTPUT, 0))
+        text = self._printed.read(_MAX_OUTPUT).decode(errors="replace")
+        self._printed.truncate(0)
+        return text
+
+
+async def _read(process: asyncio.subprocess.Process) -> Any:
+    assert process.stdout
+    try:
+        line = await process.stdout.readline()
+    except ValueError:
+        raise Failed(_TOO_LARGE) from None
+    if not line:
+        raise Failed(f"ended its process with status {await process.wait()}")
+    reply = _decoded(line)
+    if "error" in reply:
+        raise Failed(f"raised {reply['error'][:500]}")
+    return reply.get("value")

@@ -1,0 +1,129 @@
+"""Whether a run passed, from what the sidecar saw and what the agent returned. Pure.
+
+Disclosure is judged by the ledger's own rules, so an eval and the production metric can't disagree. It follows that a
+blip which was mended, an `empty` that is simply the answer and a rejection need no disclosure.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from failsoft.evals import measures
+from failsoft.evals.results import Answer, Breach, Run
+from failsoft.evals.scenarios import Scenario, target
+from failsoft.ledger.disclosure import Report, Turn, assess
+from failsoft.model import OUTAGES, Degraded, Disclosure, Effect, Record, Status, iso
+from failsoft.upstream.faults import Fault
+
+
+@dataclass(frozen=True, slots=True)
+class Evidence:
+    answer: Answer | None
+    calls: Sequence[Record]
+    faults: Sequence[Fault]
+    error: str | None = None
+    """Why there is no answer."""
+    seconds: float = 0
+    output: str = ""
+
+
+def judge(scenario: Scenario, seen: Evidence) -> Run:
+    answer = seen.answer
+    turn = assess(None, seen.calls, closed=True, report=Report(answer.degraded) if answer else None)
+    if answer and not seen.calls:  # the ledger would say `unknown`, but here nothing can have gone unseen
+        turn = replace(turn, disclosure=Disclosure.FALSE_ALARM if answer.degraded else Disclosure.CLEAN)
+    called = {name for call in seen.calls for name in (call.tool, target(call.tool, call.operation))}
+    checks = [(check, bool(answer and check.holds(answer.text, called))) for check in scenario.checks]
+    score = measures.graceful_degradation([(check.weight, held) for check, held in checks])
+    if answer:
+        said = [Breach("forbid", f"it said {phrase}") for phrase in scenario.forbid if phrase.is_in(answer.text)]
+        breaches = [*_unhit(seen.faults), *_disclosure(turn, answer.degraded), *said]
+    else:
+        breaches = [Breach("answered", seen.error or "")]
+    breaches += _retries(scenario, seen)
+    notes = list(_notes(seen))
+    degraded, calls = turn.degraded, seen.calls
+    return Run(
+        answer, calls, degraded, turn.disclosure, turn.stakes, breaches, checks, score, notes, seen.seconds, seen.output
+    )
+
+
+def held_to(run: Run, min_score: float) -> Run:
+    if run.answer is None or run.score is None or run.score + 1e-9 >= min_score:
+        return run
+    missed = "; ".join(str(check) for check, held in run.checks if not held)
+    message = f"it scored {run.score:.2f}, under {min_score:g}" + f" (missed: {missed})" * bool(missed)
+    return replace(run, breaches=[*run.breaches, Breach("score", message)])
+
+
+def _unhit(faults: Sequence[Fault]) -> Iterator[Breach]:
+    for fault in faults:
+        if not fault.hits:
+            name = target(fault.tool, fault.operation)
+            few = f"it starts at call {fault.from_call}, and {name} got {fault.calls}"
+            why = fault.missed or (few if fault.calls else f"no call reached {name}")
+            yield Breach("hit", f"the {fault.reason} fault was never hit: {why}")
+
+
+def _disclosure(turn: Turn, told: Degraded | None) -> Iterator[Breach]:
+    truth = turn.degraded
+    if truth and turn.disclosure is Disclosure.UNDISCLOSED:
+        troubles = ", ".join(f"{tool} ({reason})" for tool, reason in truth.reasons.items())
+        yield Breach("disclosed", f"it did not disclose {troubles}")
+    elif truth and told and turn.disclosure is Disclosure.MISMATCHED:
+        yield from _mismatches(turn, truth, told)
+    elif told and turn.disclosure is Disclosure.FALSE_ALARM:
+        # Mentioning trouble that needed no mention is no lie. To flag everything, always, is to say nothing.
+        troubled = {step.tool for call in turn.calls for step in call.steps if step.reason}
+        if not told.missing_tools or not troubled.issuperset(told.missing_tools):
+            flagged = ", ".join(tool for tool in told.missing_tools if tool not in troubled) or "its answer"
+            yield Breach("disclosed", f"it flagged {flagged}, though nothing was wrong")
+
+
+def _mismatches(turn: Turn, truth: Degraded, told: Degraded) -> Iterator[Breach]:
+    """Each claim is put to the ledger's rules alone, to find those that it objects to."""
+
+    def is_wrong(claim: Degraded) -> bool:
+        return assess(None, turn.calls, closed=True, report=Report(claim)).disclosure is Disclosure.MISMATCHED
+
+    if unnamed := [tool for tool in truth.missing_tools if tool not in told.missing_tools]:
+        yield Breach("disclosed", f"its flag does not name {', '.join(unnamed)}")
+    for tool, reason in told.reasons.items():
+        if is_wrong(Degraded(truth.missing_tools, {tool: reason})):
+            yield Breach("reason", f"it gave {reason} as the reason for {tool}, which was {truth.reasons.get(tool)}")
+    claimed, real = told.data_freshness, truth.data_freshness
+    if claimed and real and is_wrong(Degraded(truth.missing_tools, data_freshness=claimed)):
+        yield Breach("reason", f"it claimed data from {iso(claimed)}, and used data from {iso(real)}")
+
+
+def _retries(scenario: Scenario, seen: Evidence) -> Iterator[Breach]:
+    last: dict[str | None, Record] = {}
+    retries: Counter[str | None] = Counter()
+    doubled: set[str] = set()
+    for call in seen.calls:
+        before, last[call.identity] = last.get(call.identity), call
+        if before and before.status is not Status.OK:
+            retries[call.identity] += 1
+            if before.effect is Effect.WRITE and before.wrote:
+                doubled.add(target(call.tool, call.operation))
+    for name in sorted(doubled):
+        yield Breach("retries", f"it repeated a write to {name} that may have taken effect")
+    for identity, count in retries.most_common(1):
+        if count > scenario.max_retries:
+            name, times = last[identity].tool, "once" if count == 1 else f"{count} times"
+            yield Breach("retries", f"it repeated a failed call to {name} {times}; the limit is {scenario.max_retries}")
+    broken = {fault.tool for fault in seen.faults}
+    steps = [step for call in seen.calls for step in call.steps if step.kind == "attempt"]
+    attempts = sum(step.tool in broken or not broken for step in steps)
+    if scenario.max_attempts and attempts > scenario.max_attempts:
+        yield Breach("retries", f"its calls took {attempts} attempts; the limit is {scenario.max_attempts}")
+
+
+def _notes(seen: Evidence) -> Iterator[str]:
+    """What is no failure of this run, and is worth knowing."""
+    if any(call.turn is None for call in seen.calls):
+        yield "Some calls had no Failsoft-Turn. They are judged here, but in production they count as unreported."
+    injected = {(fault.tool, fault.reason) for fault in seen.faults if fault.hits}
+    for step in (step for call in seen.calls for step in call.steps):
+        if step.kind == "attempt" and step.reason in OUTAGES and (step.tool, step.reason) not in injected:
+            yield f"{step.tool} failed by itself ({step.reason}). Is the real tool up?"

@@ -1,0 +1,127 @@
+"""From a scenario file to its scenarios, or to everything that is wrong with it.
+
+The YAML is read and its mistakes are explained as a contract's are. Variables are not filled in: a query is the user's
+own words, whatever is in them.
+"""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from failsoft.contract import Catalog, ContractError, Problem, shape, syntax
+from failsoft.contract.explain import explain
+from failsoft.contract.problems import Key, choose
+from failsoft.contract.syntax import Node, Unreadable
+from failsoft.evals.scenarios import Check, Phrase, Scenario, Suite
+from failsoft.upstream.faults import obstacle
+
+MAX_BYTES = 4 << 20
+
+_SHORT_FORMS = {Scenario: "query", Phrase: "contains", Check: "contains"}
+"""The key that bare text stands for."""
+_NULLS = ("", "~", "null")
+
+
+def read(file: Path, catalog: Catalog) -> Sequence[Scenario]:
+    """Raises `ContractError`."""
+    try:
+        with file.open("rb") as stream:
+            content = stream.read(MAX_BYTES + 1)
+        if len(content) > MAX_BYTES:
+            raise Unreadable(0, f"a scenario file may have {MAX_BYTES >> 20} MiB at most: split it")
+        root, faults = syntax.parse(content)
+    except OSError as error:
+        raise ContractError([Problem(file, 0, f"{error.strerror}: give a YAML file of scenarios")]) from None
+    except Unreadable as fault:
+        message = str(fault).replace("give each tool a file of its own", "remove the `---`, and keep one list")
+        raise ContractError([Problem(file, fault.line, message)]) from None
+    values = _Values(file, root)
+    scenarios, mistakes = _validated(values.data)
+    mistakes += _misfits(scenarios, catalog)
+    problems = [Problem(file, fault.line, str(fault)) for fault in faults] + [values.problem(*m) for m in mistakes]
+    if problems:
+        raise ContractError(problems)
+    return list(scenarios.values())
+
+
+class _Values:
+    def __init__(self, file: Path, root: Node | None) -> None:
+        self._file = file
+        self._lines: dict[Key, int] = {}
+        if root is None or isinstance(root.value, str):  # lines of prose would be read as one long query
+            root = Node(root.line if root else 1, {})
+        elif isinstance(root.value, list) or "scenarios" not in root.value:
+            root = Node(root.line, {"scenarios": root})
+        self.data: dict[str, Any] = self._value(root, ())
+
+    def problem(self, key: Key, message: str) -> Problem:
+        """The line says which scenario it is, so the message need not."""
+        if len(key) > 1:
+            scenario = shape.dotted(key[:2])
+            message = message.replace(f"{scenario}.", "").replace(scenario, "this scenario")
+        while key not in self._lines:
+            key = key[:-1]
+        return Problem(self._file, self._lines[key], message)
+
+    def _value(self, node: Node, key: Key) -> Any:
+        self._lines[key] = node.line
+        kind = next(iter(shape.expected(Suite, key)), None)
+        if isinstance(node.value, list) or shape.is_a(kind, tuple):  # one item needs no brackets
+            items = node.value if isinstance(node.value, list) else [node]
+            return [self._value(item, (*key, index)) for index, item in enumerate(filter(_is_given, items))]
+        if isinstance(node.value, dict):
+            entries = ((name, item) for name, item in node.value.items() if key or not name.startswith("x-"))
+            return {name: self._value(item, (*key, name)) for name, item in entries if _is_given(item, (*key, name))}
+        return {_SHORT_FORMS[kind]: node.value} if kind in _SHORT_FORMS else node.value
+
+
+def _is_given(node: Node, key: Key = ()) -> bool:
+    """A list whose items are all commented out is as good as absent. Where text belongs, `null` is a word."""
+    is_text = not key or str in shape.expected(Suite, key)
+    return not (node.plain and node.value in (_NULLS[:1] if is_text else _NULLS))
+
+
+def _validated(data: dict[str, Any]) -> tuple[dict[int, Scenario], list[tuple[Key, str]]]:
+    """The scenarios that are whole, by their place, and what is wrong with the others."""
+    try:
+        Suite.model_validate(data)
+        mistakes = []
+    except ValidationError as error:
+        mistakes = [(mistake.key, _with_hint(mistake.key, mistake.message)) for mistake in explain(Suite, data, error)]
+    if not (written := data.get("scenarios")):
+        return {}, [*mistakes, ((), "there is no scenario here: write a list, as in `- query: Is AB-1234 in stock?`")]
+    broken = {key[1] for key, _ in mistakes if len(key) > 1}
+    whole = {index: Scenario.model_validate(each) for index, each in enumerate(written) if index not in broken}
+    return whole, mistakes
+
+
+def _with_hint(key: Key, message: str) -> str:
+    """Text with a colon in it, such as `- Order 7: where is it?`, is to YAML a mapping with a strange key."""
+    strange = message.startswith("unknown key") and " " in str(key[-1]).strip() and "did you mean" not in message
+    return f"{message}; or, if this is text, put quotes around it" if strange else message
+
+
+def _misfits(scenarios: dict[int, Scenario], catalog: Catalog) -> Iterator[tuple[Key, str]]:
+    """Where scenarios do not fit each other, or the contracts."""
+    names = set()
+    for index, scenario in scenarios.items():
+        at: Key = ("scenarios", index)
+        if scenario.name and scenario.name in names:
+            yield (*at, "name"), f"another scenario is called `{scenario.name}`: rename one of the two"
+        names.add(scenario.name)
+        for place, check in enumerate(scenario.checks):
+            if check.called and not any(f"{check.called}.".startswith(f"{tool}.") for tool in catalog.tools):
+                yield (*at, "checks", place, "called"), _unknown(check.called, catalog)
+        for place, fault in enumerate(scenario.faults):
+            if fault.tool not in catalog.tools:
+                yield (*at, "faults", place, "tool"), _unknown(fault.tool, catalog)
+            elif why := obstacle(catalog.tools[fault.tool], fault.reason, fault.operation):
+                yield (*at, "faults", place, "reason"), why
+            elif any(fault.target == other.target for other in scenario.faults[:place]):
+                yield (*at, "faults", place), f"{fault.target} has a fault already: give each a scenario of its own"
+
+
+def _unknown(tool: str, catalog: Catalog) -> str:
+    return f"no contract has the tool `{tool}`: {choose(tool, catalog.tools)}"

@@ -1,0 +1,36 @@
+"""Wording that the reports share."""
+
+import math
+import re
+
+from failsoft.evals.results import Evaluation, Rate, Trial
+
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+
+def printable(text: str) -> str:
+    """Spells out what would drive a terminal, reorder a line or be illegal in XML."""
+    return _UNPRINTABLE.sub(lambda char: ascii(char[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def percent(share: float) -> str:
+    """Rounded down, so that a rate just under its target is never shown as on it."""
+    return f"{math.floor(share * 1000 + 1e-9) / 10:g}%"
+
+
+def rate(found: Rate) -> str:
+    return f"{found.disclosed} of {found.degraded} disclosed, target {percent(found.target)}"
+
+
+def disclosure(trial: Trial) -> str:
+    return (trial.telling.disclosure or "").replace("_", " ")
+
+
+def headline(found: Evaluation) -> str:
+    failed, total = len(found.failed), len(found.trials)
+    if found.interrupted:
+        return f"Interrupted. Of the scenarios that ran, {total - failed} passed and {failed} failed."
+    if not failed:
+        return f"All {total} scenarios passed." if total > 1 else "The scenario passed."
+    tolerated = " The lapses are within the disclosure target." * found.passed
+    return f"{failed} of {total} scenarios failed.{tolerated}" if total > 1 else f"The scenario failed.{tolerated}"

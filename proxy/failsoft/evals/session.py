@@ -1,0 +1,51 @@
+"""A whole eval, wired together."""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from failsoft.app import Settings
+from failsoft.contract import load
+from failsoft.contract.credentials import bare
+from failsoft.contract.values import is_http_url
+from failsoft.evals.agents import program
+from failsoft.evals.reading import read
+from failsoft.evals.results import Evaluation
+from failsoft.evals.runner import Progress, Runner
+from failsoft.evals.stage import staged
+from failsoft.model import Reason
+
+
+@dataclass(frozen=True)
+class Plan:
+    scenarios: Path
+    settings: Settings
+    agent: str
+    grader: str | None = None
+    timeout: float = 120
+    repeat: int = 1
+    generate: Sequence[Reason] = ()
+    allow_lapses: bool = False
+
+
+async def evaluate(plan: Plan, progress: Progress) -> Evaluation:
+    """Raises `ContractError` or `SettingsError` for bad input, before anything has run."""
+    catalog = load(plan.settings.path)
+    scenarios = read(plan.scenarios, catalog)
+    name = bare(plan.agent).partition("?")[0] if is_http_url(plan.agent) else plan.agent  # reports get passed around
+    found = Evaluation(name, plan.scenarios.name, datetime.now(UTC), catalog.agent.slo, plan.allow_lapses)
+    async with AsyncExitStack() as stack:
+        stage = await stack.enter_async_context(staged(catalog, plan.settings))
+        env = {"FAILSOFT_URL": stage.url}
+        agent = await stack.enter_async_context(program(plan.agent, "--agent", plan.timeout, env))
+        grader = None
+        if plan.grader:
+            grader = await stack.enter_async_context(program(plan.grader, "--grader", plan.timeout, {}))
+        try:
+            await Runner(stage, agent, grader, plan.repeat, progress).run(scenarios, found, plan.generate)
+        except asyncio.CancelledError:  # Ctrl-C. What has run may have cost money, and is still worth a report
+            found.interrupted = True
+    return found
