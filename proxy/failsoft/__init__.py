@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from failsoft.client.asynchronous import AsyncClient, AsyncTurn
     from failsoft.client.envelope import Envelope, Failure, NoData
+    from failsoft.client.middleware import Middleware
     from failsoft.client.report import Budget, Closing
     from failsoft.client.synchronous import Client, Turn
     from failsoft.client.turn import current_turn
@@ -17,6 +18,7 @@ else:  # out of a type checker's sight, or it would accept any name
     _HOMES = {
         "client.asynchronous": ("AsyncClient", "AsyncTurn"),
         "client.envelope": ("Envelope", "Failure", "NoData"),
+        "client.middleware": ("Middleware",),
         "client.report": ("Budget", "Closing"),
         "client.synchronous": ("Client", "Turn"),
         "client.turn": ("current_turn",),
@@ -42,6 +44,7 @@ __all__ = [
     "Degraded",
     "Envelope",
     "Failure",
+    "Middleware",
     "NoData",
     "Turn",
     "current_turn",

@@ -30,8 +30,8 @@ class AsyncClient(BaseClient, Verbs[Coroutine[Any, Any, Envelope]]):
         patience: float = PATIENCE,
         **options: Any,
     ) -> None:
-        super().__init__(url, token, deadline, patience)
-        self.http = httpx.AsyncClient(**self.address.httpx_options() | options)
+        super().__init__(url, token, deadline, patience, options)
+        self.http = httpx.AsyncClient(**self.http_options)
         self.http.headers.update(self.address.headers)
 
     def turn(self, conversation: str | None = None, *, id: str | None = None) -> "AsyncTurn":
@@ -95,7 +95,12 @@ class AsyncTurn(BaseTurn, Verbs[Coroutine[Any, Any, Envelope]]):
         return self
 
     async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        if report := self._end(failed=kind is not None):
+        self._block.close()
+        await self.end(failed=kind is not None)
+
+    async def end(self, *, failed: bool = False) -> None:
+        """Reports the answer, once. If the turn `failed`, whatever `answer` was given did not go out."""
+        if report := self._end(failed):
             self._closing = asyncio.create_task(self._report(report))
             _reports.add(self._closing)
             self._closing.add_done_callback(_reports.discard)

@@ -6,9 +6,11 @@ nor httpx2 is imported: their clients are known by their shape.
 """
 
 import inspect
-from collections.abc import Callable, Mapping, MutableMapping
+import json
+from collections.abc import Callable, MutableMapping
 from contextlib import suppress
 from typing import Any
+from urllib.parse import urlsplit
 
 from failsoft.client.address import Address
 from failsoft.client.envelope import Envelope
@@ -35,7 +37,8 @@ def attach(address: Address, http: Any) -> None:
 
 def enter(turn: BaseTurn | None, tool: str, method: str, url: str, body: object) -> Entry:
     """A body that is streamed can't be compared, so such a call is like no other."""
-    entry = Entry(tool, method, hash((method, url, body)) if isinstance(body, bytes | str | None) else object())
+    key = hash((method, urlsplit(url)[2:4], body or None)) if isinstance(body, bytes | str | None) else object()
+    entry = Entry(tool, method, key)
     return turn.tally.enter(entry) if turn else entry
 
 
@@ -46,17 +49,26 @@ def _prepare(address: Address, request: Any, body: object, timeout: object) -> t
     headers, entry = address.headers, None
     if request.headers.get("Failsoft-Turn", turn and turn.id) != (turn and turn.id):
         turn = None  # the caller has named another
-    if door == "tools":
+    if turn and (door == "tools" or (door == "mcp" and _is_tool_call(body))):
         entry = enter(turn, tool, request.method, url, body)
-        headers |= turn.ids() if turn else {}
-        if isinstance(timeout, int | float):  # so that a saved copy arrives before the client gives up
-            headers["Failsoft-Deadline"] = f"{timeout * _SHARE_OF_TIMEOUT:g}"
+        headers |= turn.ids()
+    if door == "tools" and timeout and isinstance(timeout, int | float):  # a saved copy must arrive in time
+        headers["Failsoft-Deadline"] = f"{timeout * _SHARE_OF_TIMEOUT:g}"
     return {name: value for name, value in headers.items() if name not in request.headers}, entry
 
 
-def _settle(entry: Entry | None, headers: Mapping[str, str]) -> None:
-    if entry and "failsoft-status" in headers:
-        entry.settle(Envelope.from_json(labelled(entry.tool, headers)))
+def _is_tool_call(body: object) -> bool:
+    """An MCP connection outlives turns, so its other messages belong to none."""
+    with suppress(ValueError, TypeError, LookupError):
+        return isinstance(body, bytes | str) and json.loads(body)["method"] == "tools/call"
+    return False
+
+
+def _settle(entry: Entry | None, response: Any) -> None:
+    if entry and "failsoft-status" in response.headers:
+        entry.settle(Envelope.from_json(labelled(entry.tool, response.headers)))
+    elif entry and response.status_code < 300:  # MCP
+        entry.entrust()
 
 
 class _Hooks:
@@ -77,7 +89,7 @@ class _Hooks:
             request.headers.update(notes[added])
 
     def response(self, response: Any) -> None:
-        _settle(response.request.extensions.get(f"{_ENTRY} {id(self)}"), response.headers)
+        _settle(response.request.extensions.get(f"{_ENTRY} {id(self)}"), response)
 
 
 def _awaitable(hook: Callable[[Any], None]) -> Callable[[Any], Any]:
@@ -101,7 +113,7 @@ class _Adapter:
         marked.headers.update(headers)
         response = self._inner.send(marked, **options)
         response.request = request
-        _settle(entry, response.headers)
+        _settle(entry, response)
         return response
 
     def close(self) -> None:

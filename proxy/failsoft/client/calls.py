@@ -18,7 +18,7 @@ H = TypeVar("H")
 
 DEADLINE = 600.0
 PATIENCE = 1.0
-_CONNECT_TIMEOUT = 3.0
+CONNECT_TIMEOUT = 3.0
 
 
 class Options(TypedDict, total=False):
@@ -80,8 +80,11 @@ class BaseClient:
     http: httpx.Client | httpx.AsyncClient
     """For the sidecar's `/v1` routes: it has the base URL and the token."""
 
-    def __init__(self, url: str | None, token: str | None, deadline: float, patience: float) -> None:
+    def __init__(
+        self, url: str | None, token: str | None, deadline: float, patience: float, options: dict[str, Any]
+    ) -> None:
         self.address = Address.of(url, token)
+        self.http_options = self.address.httpx_options() | options
         self.deadline, self.patience = _seconds("deadline", deadline), _seconds("patience", patience)
 
     @property
@@ -108,7 +111,7 @@ class BaseClient:
         for name, value in headers.items():
             if "\r" in value or "\n" in value or "\0" in value or value != value.strip():
                 raise ValueError(f"The header {name} has a line break in it, or space around it.")
-        timeout = httpx.Timeout(deadline + self.patience, connect=min(deadline, _CONNECT_TIMEOUT))
+        timeout = httpx.Timeout(deadline + self.patience, connect=min(deadline, CONNECT_TIMEOUT))
         request = self.http.build_request(method, tool_path(tool, path), headers=headers, timeout=timeout, **rest)
         return Call(tool, request, turn)
 

@@ -31,8 +31,8 @@ class Client(BaseClient, Verbs[Envelope]):
         patience: float = PATIENCE,
         **options: Any,
     ) -> None:
-        super().__init__(url, token, deadline, patience)
-        self.http = httpx.Client(**self.address.httpx_options() | options)
+        super().__init__(url, token, deadline, patience, options)
+        self.http = httpx.Client(**self.http_options)
         self.http.headers.update(self.address.headers)
 
     def turn(self, conversation: str | None = None, *, id: str | None = None) -> "Turn":
@@ -96,7 +96,12 @@ class Turn(BaseTurn, Verbs[Envelope]):
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        if report := self._end(failed=kind is not None):
+        self._block.close()
+        self.end(failed=kind is not None)
+
+    def end(self, *, failed: bool = False) -> None:
+        """Reports the answer, once. If the turn `failed`, whatever `answer` was given did not go out."""
+        if report := self._end(failed):
             self._closing = Future()
             Thread(target=self._report, args=(report, self._closing), name="failsoft report", daemon=True).start()
             wait([self._closing], 0 if self._silent else self.client.patience)

@@ -12,6 +12,9 @@ from failsoft.client.envelope import Envelope
 from failsoft.client.replies import READS, unanswered
 from failsoft.model import Degraded, Reason, Status
 
+UNVOUCHED = Degraded(("failsoft",), {"failsoft": Reason.UNAVAILABLE.value})
+"""Only the ledger knew how some calls went, and it can't tell."""
+
 
 @dataclass(frozen=True, slots=True)
 class Ledger:
@@ -29,12 +32,18 @@ class Ledger:
 class Entry:
     """One call. It counts as lost until it is settled, since its caller may never come back to it."""
 
-    __slots__ = ("call_id", "degraded", "healable", "key", "method", "ok", "tool")
+    __slots__ = ("call_id", "degraded", "entrusted", "healable", "key", "method", "ok", "tool")
 
     def __init__(self, tool: str, method: str, key: object) -> None:
         """Calls with equal keys are the same call."""
         self.tool, self.method, self.key = tool, method, key
+        self.degraded: Degraded | None = None
+        self.entrusted = False
         self.settle(unanswered(tool, method, Reason.UNAVAILABLE))
+
+    def entrust(self) -> None:
+        """The sidecar took the call, and the outcome is in a body that is not ours to read."""
+        self.entrusted, self.degraded = True, None
 
     def settle(self, envelope: Envelope) -> None:
         failure = envelope.failure
@@ -64,4 +73,5 @@ class Tally:
             for place, entry in enumerate(entries)
             if entry.call_id not in ledger.calls and not (entry.healable and last_ok.get(entry.key, -1) > place)
         )
-        return Degraded.merge([*unlisted, ledger.degraded])
+        forgotten = not ledger.calls and any(entry.entrusted for entry in entries)
+        return Degraded.merge([*unlisted, UNVOUCHED if forgotten else None, ledger.degraded])

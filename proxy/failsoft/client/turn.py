@@ -4,17 +4,18 @@ The current turn is a context variable: each task has its own, and hands it to t
 """
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
-from typing import Any, TypeVar, overload
+from typing import Any, Self, TypeVar, overload
 from uuid import uuid4
 
 import httpx
 
 from failsoft.client.address import checked_id, segment
 from failsoft.client.report import Closing, carried
-from failsoft.client.tally import Ledger, Tally
-from failsoft.model import Degraded, Reason
+from failsoft.client.tally import UNVOUCHED, Ledger, Tally
+from failsoft.model import Degraded
 
 T = TypeVar("T")
 
@@ -26,7 +27,6 @@ TROUBLE = (httpx.HTTPError, ValueError, LookupError, TypeError)
 log = logging.getLogger("failsoft.client")
 
 _MAX_COST = 1e9
-_UNVOUCHED = Degraded(("failsoft",), {"failsoft": Reason.UNAVAILABLE.value})
 _current: ContextVar["BaseTurn | None"] = ContextVar("failsoft_turn", default=None)
 
 
@@ -34,7 +34,7 @@ def current_turn() -> "BaseTurn":
     """The turn that this code runs in. Raises `LookupError` outside one."""
     if turn := _current.get():
         return turn
-    raise LookupError("No turn is open here. Open one with `client.turn()`; a new thread needs `copy_context().run`.")
+    raise LookupError("No turn is open here. Open one with `client.turn()`; a new thread needs `with turn.current():`.")
 
 
 def turn_if_any() -> "BaseTurn | None":
@@ -57,7 +57,7 @@ class BaseTurn:
         self._known: list[Degraded] = []
         self._answered = False
         self._carried: Degraded | None = None
-        self._outer: BaseTurn | None = None
+        self._block = ExitStack()
 
     @property
     def conversation(self) -> str | None:
@@ -73,11 +73,6 @@ class BaseTurn:
         """What any other HTTP client must send the sidecar to call within this turn."""
         self._lent = True
         return self.ids()
-
-    @property
-    def mcp_meta(self) -> dict[str, str]:
-        """The same for the `_meta` of an MCP call."""
-        return {name.lower().replace("-", "/"): value for name, value in self.headers.items()}
 
     def ids(self) -> dict[str, str]:
         """`headers`, for a caller that enters its call in the tally."""
@@ -105,23 +100,34 @@ class BaseTurn:
         """
         if self.ended:
             raise RuntimeError("This turn has ended. Call `answer` inside its `with` block.")
-        self._answered, self._carried = True, carried(answer, self._known)
+        self._answered, self._carried = True, self.carried_by(answer)
         if isinstance(answer, Mapping) and isinstance(answer.get("degraded"), Degraded):
             return {**answer, "degraded": answer["degraded"].to_json()}
         return answer
 
+    def carried_by(self, answer: object) -> Degraded | None:
+        return carried(answer, self._known)
+
+    @contextmanager
+    def current(self) -> Iterator[Self]:
+        """Makes this the current turn for a while, without ending it: in another thread, say."""
+        outer = _current.get()
+        _current.set(self)
+        try:
+            yield self
+        finally:
+            if _current.get() is self:  # not `reset`: a generator may end in another context than it began in
+                _current.set(outer)
+
     def _begin(self) -> None:
         if self.ended:
             raise RuntimeError("This turn has ended. Open a new one for each answer.")
-        self._outer = _current.get()
-        _current.set(self)
+        self._block.enter_context(self.current())
 
-    def _end(self, *, failed: bool) -> dict[str, Any] | None:
+    def _end(self, failed: bool) -> dict[str, Any] | None:
         """The report, if one is due. A turn that merely never showed its answer is left to lapse as `unreported`."""
-        self.ended = True
-        if _current.get() is self:  # not `reset`: a generator may end in another context than it began in
-            _current.set(self._outer)
-        if not (self.used or self.conversation) or not (self._answered or failed or self.cost):
+        already, self.ended = self.ended, True
+        if already or not (self.used or self.conversation) or not (self._answered or failed or self.cost):
             return None
         told = None if failed else self._carried
         return {"degraded": told.to_json() if told else None, "conversation": self.conversation, "cost": self.cost}
@@ -144,7 +150,7 @@ class BaseTurn:
             log.warning("The sidecar could not be asked about turn %s: %r", self.id, error)
         if isinstance(error, httpx.TimeoutException):
             self._silent_at = len(self.tally.entries)
-        return self._remember(self.tally.beside(Ledger(_UNVOUCHED if self._lent else None)))
+        return self._remember(self.tally.beside(Ledger(UNVOUCHED if self._lent else None)))
 
     def _remember(self, degraded: Degraded | None) -> Degraded | None:
         if degraded and degraded not in self._known:

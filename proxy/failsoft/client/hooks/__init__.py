@@ -1,0 +1,75 @@
+"""Hooks for agent frameworks, one module each, and the little that they share.
+
+A hook puts a run in a turn and labels its result. It never reports: a result is not yet the answer, and to report it
+would be to echo the ledger. That is left to whatever sends the answer, the middleware or a `client.turn()` block.
+"""
+
+import asyncio
+import hashlib
+import re
+from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING, Any
+
+from failsoft.client.address import segment
+from failsoft.client.asynchronous import AsyncClient, AsyncTurn
+from failsoft.client.calls import CONNECT_TIMEOUT
+from failsoft.client.synchronous import Client, Turn
+from failsoft.client.turn import turn_if_any
+from failsoft.model import ID_PATTERN, Degraded
+
+if TYPE_CHECKING:
+    import httpx2
+
+AnyClient = Client | AsyncClient
+AnyTurn = Turn | AsyncTurn
+
+
+def open_turn() -> AnyTurn | None:
+    turn = turn_if_any()
+    return turn if isinstance(turn, AnyTurn) and not turn.ended else None
+
+
+def turn_for(client: AnyClient, conversation: object = None) -> AnyTurn:
+    """The turn that a run is in, else a new one in the framework's own `conversation`."""
+    return open_turn() or client.turn(conversation_id(conversation))
+
+
+def conversation_id(name: object) -> str | None:
+    """A framework allows names that can't be sent in a header. Those go by their digest."""
+    if name is None:
+        return None
+    return str(name) if re.fullmatch(ID_PATTERN, str(name)) else hashlib.sha256(ascii(name).encode()).hexdigest()
+
+
+async def ask(turn: AnyTurn) -> Degraded | None:
+    return await (turn.degraded if isinstance(turn, AsyncTurn) else asyncio.to_thread(lambda: turn.degraded))
+
+
+def ask_blocking(turn: AnyTurn) -> Degraded | None:
+    if isinstance(turn, Turn):
+        return turn.degraded
+    with ThreadPoolExecutor(1) as thread:  # this one may be running a loop already
+        return thread.submit(asyncio.run, ask(turn)).result()
+
+
+class McpRoute:
+    """The way to one MCP server behind the sidecar.
+
+    The MCP SDK sends each request in its caller's context, so one connection can serve many turns at once.
+    """
+
+    def __init__(self, client: AnyClient, tool: str) -> None:
+        self._client = client
+        self.url = f"{client.url}/mcp/{segment(tool)}"
+        self.timeout = client.deadline + client.patience
+        """The frameworks' own limits are shorter than a contract's deadline may be."""
+
+    def http(self, headers: Any = None, timeout: Any = None, auth: Any = None, **_: Any) -> "httpx2.AsyncClient":
+        """The SDK's `httpx_client_factory`."""
+        import httpx2  # it comes with each framework's extra, not with failsoft
+
+        shared = {name: self._client.http_options[name] for name in ("cookies", "trust_env", "verify")}
+        timeout = httpx2.Timeout(self.timeout, connect=CONNECT_TIMEOUT)
+        limits = httpx2.Limits(max_connections=None, max_keepalive_connections=0)
+        http = httpx2.AsyncClient(headers=headers, auth=auth, timeout=timeout, limits=limits, **shared)
+        return self._client.attach(http)

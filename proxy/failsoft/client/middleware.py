@@ -1,0 +1,171 @@
+"""ASGI middleware for the agent's own API: one request is one turn.
+
+It stands where the answer leaves, so it is the one place that can both add the flag and see whether it went out. The
+turn ends with the response's last byte: work that the app does afterwards is no part of the answer.
+"""
+
+import asyncio
+import json
+from collections.abc import Awaitable, Callable, Iterable, MutableMapping
+from contextlib import suppress
+from typing import Any
+
+from failsoft.client import bodies
+from failsoft.client.asynchronous import AsyncClient, AsyncTurn
+from failsoft.client.replies import READS
+from failsoft.client.report import Budget
+from failsoft.model import Degraded
+
+Message = MutableMapping[str, Any]
+Receive = Callable[[], Awaitable[Message]]
+Send = Callable[[Message], Awaitable[None]]
+App = Callable[[Message, Receive, Send], Awaitable[None]]
+
+_OF_THE_OLD_BODY = frozenset({b"content-length", b"etag", b"content-md5", b"content-digest", b"repr-digest", b"digest"})
+_GLANCE = 0.005
+
+
+class Middleware:
+    """Opens a turn for each request, adds `degraded` to the response, and reports what the response carried.
+
+    `paths` names the routes that give answers, each with all that is under it. Without it, they are those that call
+    a tool, or that are not a GET. `conversation_header` is the request header that holds the conversation's id.
+    `on_budget` is awaited, after the response, if the conversation has no room for another turn.
+    """
+
+    def __init__(
+        self,
+        app: App,
+        client: AsyncClient | None = None,
+        *,
+        paths: str | Iterable[str] | None = None,
+        conversation_header: str | None = None,
+        on_budget: Callable[[AsyncTurn, Budget], Awaitable[None]] | None = None,
+    ) -> None:
+        if not isinstance(client, AsyncClient | None):
+            raise TypeError("The middleware needs a `failsoft.AsyncClient`. Handlers may use either kind.")
+        self._app, self._client = app, client or AsyncClient()
+        paths = [paths] if isinstance(paths, str) else paths
+        self._paths = None if paths is None else tuple(f"{path.rstrip('/')}/" for path in paths)
+        self._header, self._on_budget = conversation_header, on_budget
+
+    async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http" or scope["method"] == "OPTIONS" or not self._covers(scope):
+            return await self._app(scope, receive, send)
+        try:
+            turn = self._client.turn(self._conversation(scope))
+        except ValueError as error:
+            return await _reject(send, f"{self._header}: {error}")
+        exchange = _Exchange(turn, scope["method"], self._paths is not None, receive, send)
+        try:
+            with turn.current():
+                await self._app(scope, exchange.receive, exchange.send)
+        finally:
+            await exchange.end()
+        if self._on_budget and (closing := await turn.closing) and closing.budget:
+            await self._on_budget(turn, closing.budget)
+        return None
+
+    def _covers(self, scope: Message) -> bool:
+        path = f"{scope['path']}/"
+        within_app = path.removeprefix(scope.get("root_path", ""))
+        return self._paths is None or path.startswith(self._paths) or within_app.startswith(self._paths)
+
+    def _conversation(self, scope: Message) -> str | None:
+        value = dict(scope["headers"]).get(self._header.lower().encode()) if self._header else None
+        return value.decode("latin-1") if value else None
+
+
+class _Exchange:
+    """One request and its response."""
+
+    def __init__(self, turn: AsyncTurn, method: str, named: bool, receive: Receive, send: Send) -> None:
+        self._turn, self._method, self._named = turn, method, named
+        self._receive, self._send = receive, send
+        self._unread: list[Message] = []
+        self._gone = False
+        self._body = bodies.Body(turn.carried_by, None)
+        self._start: Message | None = None
+        """Held back, with the body in `_held`, while the length that it declares may change."""
+        self._held = bytearray()
+        self._told: Degraded | None = None
+
+    async def receive(self) -> Message:
+        return self._unread.pop(0) if self._unread else await self._listen()
+
+    async def send(self, message: Message) -> None:
+        if message["type"] == "http.response.start":
+            await self._begin({**message, "headers": list(message.get("headers", ()))})
+        elif message["type"] == "http.response.body":
+            await self._write(message.get("body", b""), last=not message.get("more_body"))
+        else:  # such as a file that the server sends by itself
+            await self._release()
+            await self._send(message)
+
+    async def end(self) -> None:
+        if self._is_answer and not self._turn.ended:
+            self._turn.answer({"degraded": self._told})
+        await self._turn.end()
+
+    @property
+    def _is_answer(self) -> bool:
+        return self._named or self._method not in READS or self._turn.used or self._turn.cost > 0
+
+    async def _flag(self) -> bodies.Flag | None:
+        if not self._is_answer:
+            return None
+        degraded = await self._turn.degraded
+        return {"degraded": degraded.to_json() if degraded else None}
+
+    async def _begin(self, start: Message) -> None:
+        headers = {name.decode("latin-1").lower(): value.decode("latin-1") for name, value in start["headers"]}
+        sized = "content-length" in headers
+        if self._method != "HEAD" and (self._is_answer or not sized):  # a stream may yet call a tool
+            self._body = bodies.choose(start["status"], headers, self._turn.carried_by, self._flag)
+        self._start = start
+        if not (sized and self._body.flag):
+            await self._release()
+
+    async def _write(self, chunk: bytes, *, last: bool) -> None:
+        chunk = await self._body.feed(chunk, last)
+        if self._start:
+            self._held += chunk
+            if not last:
+                return
+            chunk = bytes(self._held)
+            if self._body.changed:
+                kept = [line for line in self._start["headers"] if line[0].lower() not in _OF_THE_OLD_BODY]
+                self._start["headers"] = [*kept, (b"content-length", b"%d" % len(chunk))]
+        heard = self._body.carried == self._told or not await self._has_left()
+        await self._release()
+        await self._send({"type": "http.response.body", "body": chunk, "more_body": not last})
+        if heard:
+            self._told = self._body.carried
+        if last:
+            await self.end()
+
+    async def _release(self) -> None:
+        if start := self._start:
+            self._start = None
+            await self._send(start)
+
+    async def _listen(self) -> Message:
+        message = await self._receive()
+        self._gone |= message["type"] == "http.disconnect"
+        return message
+
+    async def _has_left(self) -> bool:
+        """A server may drop what is sent to a caller who has left, in silence. Only `receive` tells."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_GLANCE):
+                while not self._gone:
+                    self._unread.append(await self._listen())
+                    await asyncio.sleep(0)
+        return self._gone
+
+
+async def _reject(send: Send, detail: str) -> None:
+    body = json.dumps({"detail": detail}).encode()
+    headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
+    await send({"type": "http.response.start", "status": 400, "headers": headers})
+    await send({"type": "http.response.body", "body": body})

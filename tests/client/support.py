@@ -1,0 +1,75 @@
+"""What the client's tests share."""
+
+import asyncio
+import inspect
+import socket
+from contextlib import asynccontextmanager
+
+import uvicorn
+
+from tests.support import until
+from tests.support.tool import reply
+
+GOOD, DOWN = reply({"qty": 7}), reply(status=503)
+ONCE = {"retry": {"attempts": 1}, "breaker": {"failures": 1000}}
+STOCK_IS_DOWN = {
+    "missing_tools": ["stock"],
+    "reasons": {"stock": "unavailable"},
+    "data_freshness": None,
+    "user_action": None,
+}
+PATIENT = {"patience": 30}
+"""On a busy machine, a healthy sidecar may take longer than an answer would wait."""
+
+
+async def by_sku(seen, writer):
+    """A step that is down for the SKU `bad` alone."""
+    await (DOWN if "sku=bad" in seen.target else GOOD)(seen, writer)
+
+
+async def counted(sidecar, turns=1):
+    """How many turns had each disclosure, once so many are counted."""
+
+    async def found():
+        kinds = ("clean", "false_alarm", "disclosed", "mismatched", "undisclosed", "unreported", "unknown")
+        counts = {kind: await sidecar.metric("failsoft_turns_total", disclosure=kind) for kind in kinds}
+        counts = {kind: count for kind, count in counts.items() if count}
+        return counts if sum(counts.values()) >= turns else None
+
+    return await until(found)
+
+
+async def either(work):
+    """Awaits an asynchronous client's call, or runs a blocking one's beside the loop that serves the sidecar."""
+    result = await asyncio.to_thread(work)
+    return await result if inspect.isawaitable(result) else result
+
+
+@asynccontextmanager
+async def within(turn):
+    """The `with` block of either kind of turn."""
+    if hasattr(turn, "__aenter__"):
+        async with turn:
+            yield turn
+        return
+    with turn.current():
+        try:
+            yield turn
+        except BaseException as error:
+            await asyncio.to_thread(turn.__exit__, type(error))
+            raise
+        await asyncio.to_thread(turn.__exit__, None)
+
+
+@asynccontextmanager
+async def under_uvicorn(app):
+    """The URL of `app` on a real server."""
+    server = uvicorn.Server(uvicorn.Config(app, log_config=None, ws="none", timeout_graceful_shutdown=1))
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        serving = asyncio.create_task(server.serve([listener]))
+        try:
+            await until(lambda: server.started)
+            yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+        finally:
+            server.should_exit = True
+            await serving
