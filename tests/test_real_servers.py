@@ -2,32 +2,13 @@
 
 import asyncio
 import json
-import os
-import socket
-import subprocess
 import sys
-import time
-from contextlib import contextmanager
 
 import pytest
 from github import Auth, Github
 
-from tests.support import free_port, need
-
-
-@contextmanager
-def started(command, port):
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
-        try:
-            while True:
-                with socket.socket() as probe:
-                    if probe.connect_ex(("127.0.0.1", port)) == 0:
-                        break
-                assert process.poll() is None, f"{command} did not start"
-                time.sleep(0.02)
-            yield process
-        finally:
-            process.terminate()
+from tests.support import free_port
+from tests.support.servers import nginx, started
 
 
 @pytest.fixture(scope="module")
@@ -35,21 +16,6 @@ def httpbin():
     port = free_port()
     with started([sys.executable, "-m", "flask", "--app", "httpbin:app", "run", "--port", str(port)], port):
         yield f"http://127.0.0.1:{port}"
-
-
-@contextmanager
-def nginx(folder, port, locations):
-    temporary = " ".join(f"{kind}_temp_path {folder};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
-    (folder / "nginx.conf").write_text(f"""
-        daemon off; master_process off; pid {folder}/pid; {"user root;" if os.geteuid() == 0 else ""} events {{}}
-        http {{
-            access_log off; {temporary} default_type application/json;
-            gzip on; gzip_types application/json; gzip_min_length 1;
-            limit_req_zone $binary_remote_addr zone=slow:1m rate=1r/m; limit_req_status 429;
-            server {{ listen 127.0.0.1:{port}; root {folder}; {locations} }}
-        }}""")
-    with started([need("nginx"), "-e", "stderr", "-c", str(folder / "nginx.conf")], port) as process:
-        yield process
 
 
 @pytest.mark.parametrize(
@@ -84,10 +50,11 @@ async def test_nginx_through_its_own_error_pages_and_its_death(front, tmp_path):
     (tmp_path / "stock.json").write_text('{"qty": 7}')
     locations = f"""
         location /gateway {{ proxy_pass http://127.0.0.1:{free_port()}; }}
-        location /limited {{ limit_req zone=slow; try_files /stock.json =404; }}
+        location /limited {{ limit_req zone=slow; limit_req_status 429; try_files /stock.json =404; }}
         location /hangs-up {{ return 444; }}"""
     sidecar = await front(upstream={"url": f"http://127.0.0.1:{port}"}, failures={"unavailable": {"do": ["cache"]}})
-    with nginx(tmp_path, port, locations):
+    settings = "gzip on; gzip_types *; gzip_min_length 1; limit_req_zone $host zone=slow:1m rate=1r/m;"
+    with nginx(tmp_path, port, locations, settings):
         paths = ("stock.json", "missing", "gateway", "limited", "limited", "hangs-up")
         envelopes = [await sidecar.call(f"stock/{path}") for path in paths]
     reasons = [envelope.get("failure", {}).get("reason") for envelope in envelopes]
