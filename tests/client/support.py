@@ -2,12 +2,15 @@
 
 import asyncio
 import inspect
+import re
 import socket
+import subprocess
 from contextlib import asynccontextmanager
+from types import SimpleNamespace
 
 import uvicorn
 
-from tests.support import until
+from tests.support import ROOT, until
 from tests.support.tool import reply
 
 GOOD, DOWN = reply({"qty": 7}), reply(status=503)
@@ -73,3 +76,21 @@ async def under_uvicorn(app):
         finally:
             server.should_exit = True
             await serving
+
+
+def examples(page, language="python"):
+    return re.findall(rf"(?s)```{language}\n(.*?)```", (ROOT / "docs" / "adopt" / page).read_text())
+
+
+def run_page(page):
+    """The names that a page's Python examples define, run in order."""
+    names = {"__name__": "example"}
+    exec(compile("\n".join(examples(page)), page, "exec"), names)
+    return SimpleNamespace(**names)
+
+
+async def output(*command, **options):
+    """What a program prints. It must succeed."""
+    done = await asyncio.to_thread(subprocess.run, command, capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
