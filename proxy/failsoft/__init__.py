@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from failsoft.client.asynchronous import AsyncClient, AsyncTurn
+    from failsoft.client.context import AsyncContext, Context, StepFailed
     from failsoft.client.envelope import Envelope, Failure, NoData
     from failsoft.client.middleware import Middleware
     from failsoft.client.report import Budget, Closing
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 else:  # out of a type checker's sight, or it would accept any name
     _HOMES = {
         "client.asynchronous": ("AsyncClient", "AsyncTurn"),
+        "client.context": ("AsyncContext", "Context", "StepFailed"),
         "client.envelope": ("Envelope", "Failure", "NoData"),
         "client.middleware": ("Middleware",),
         "client.report": ("Budget", "Closing"),
@@ -37,15 +39,18 @@ else:  # out of a type checker's sight, or it would accept any name
 
 __all__ = [
     "AsyncClient",
+    "AsyncContext",
     "AsyncTurn",
     "Budget",
     "Client",
     "Closing",
+    "Context",
     "Degraded",
     "Envelope",
     "Failure",
     "Middleware",
     "NoData",
+    "StepFailed",
     "Turn",
     "current_turn",
 ]

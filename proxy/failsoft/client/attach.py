@@ -42,6 +42,22 @@ def enter(turn: BaseTurn | None, tool: str, method: str, url: str, body: object)
     return turn.tally.enter(entry) if turn else entry
 
 
+def settle(request: Any, envelope: Envelope) -> None:
+    """Says how an attached httpx client's request ended, if it got no response."""
+    for note in request.extensions.values():
+        if isinstance(note, Entry):
+            note.settle(envelope)
+
+
+def rpc_request(body: object) -> dict[str, Any] | None:
+    """The JSON-RPC request in `body`, if it holds one."""
+    with suppress(ValueError):
+        message = json.loads(body) if isinstance(body, bytes | str) else None
+        if isinstance(message, dict) and {"id", "method"} <= message.keys():
+            return message
+    return None
+
+
 def _prepare(address: Address, request: Any, body: object, timeout: object) -> tuple[dict[str, str], Entry | None]:
     """The headers that a request to the sidecar lacks, and its entry in the tally."""
     turn, url = turn_if_any(), str(request.url)
@@ -59,12 +75,10 @@ def _prepare(address: Address, request: Any, body: object, timeout: object) -> t
 
 def _is_tool_call(body: object) -> bool:
     """An MCP connection outlives turns, so its other messages belong to none."""
-    with suppress(ValueError, TypeError, LookupError):
-        return isinstance(body, bytes | str) and json.loads(body)["method"] == "tools/call"
-    return False
+    return (rpc_request(body) or {}).get("method") == "tools/call"
 
 
-def _settle(entry: Entry | None, response: Any) -> None:
+def _answered(entry: Entry | None, response: Any) -> None:
     if entry and "failsoft-status" in response.headers:
         entry.settle(Envelope.from_json(labelled(entry.tool, response.headers)))
     elif entry and response.status_code < 300:  # MCP
@@ -89,7 +103,7 @@ class _Hooks:
             request.headers.update(notes[added])
 
     def response(self, response: Any) -> None:
-        _settle(response.request.extensions.get(f"{_ENTRY} {id(self)}"), response)
+        _answered(response.request.extensions.get(f"{_ENTRY} {id(self)}"), response)
 
 
 def _awaitable(hook: Callable[[Any], None]) -> Callable[[Any], Any]:
@@ -113,7 +127,7 @@ class _Adapter:
         marked.headers.update(headers)
         response = self._inner.send(marked, **options)
         response.request = request
-        _settle(entry, response)
+        _answered(entry, response)
         return response
 
     def close(self) -> None:

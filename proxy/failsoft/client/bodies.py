@@ -141,7 +141,7 @@ class _Events(Body):
                 self._settled = True
 
     async def _before_done(self) -> bytes:
-        """The lines already sent of the event with `[DONE]` are spent on ours, or on its data, so they come again."""
+        """The event with `[DONE]` may have begun. Ours then uses up its first lines, so they are sent again."""
         begun = [line + b"\n" for line in self._event if not line.startswith(b"data")]
         gap = b"\n" if len(begun) < len(self._event) else b""
         self._dispatch()

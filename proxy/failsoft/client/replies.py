@@ -13,7 +13,8 @@ from failsoft.model import Action, Degraded, Next, Reason, Severity, Status, tro
 READS = frozenset({"GET", "HEAD", "OPTIONS"})
 """Without the contract, any other method must be taken for a write."""
 
-_NEVER_LEFT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
+_NEVER_LEFT = frozenset({"ConnectError", "ConnectTimeout", "PoolTimeout"})
+"""By name, because httpx2 has classes of its own."""
 
 
 def from_response(tool: str, response: httpx.Response) -> Envelope:
@@ -32,11 +33,12 @@ def from_response(tool: str, response: httpx.Response) -> Envelope:
     return Envelope.from_json(fields)
 
 
-def from_error(tool: str, method: str, error: httpx.RequestError) -> Envelope:
-    detail = f"The sidecar did not answer ({type(error).__name__})."
-    if isinstance(error, _NEVER_LEFT):
+def from_error(tool: str, method: str, error: Exception) -> Envelope:
+    name = type(error).__name__
+    detail = f"The sidecar did not answer ({name})."
+    if name in _NEVER_LEFT:
         return unanswered(tool, method, Reason.UNAVAILABLE, detail, left=False)
-    reason = Reason.TIMEOUT if isinstance(error, httpx.TimeoutException) else Reason.INTERRUPTED
+    reason = Reason.TIMEOUT if name.endswith("Timeout") else Reason.INTERRUPTED
     return unanswered(tool, method, reason, detail)
 
 

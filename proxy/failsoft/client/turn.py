@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 REPORT_TIMEOUT = 30.0
 """A report may wait on a hand-off. The answer does not wait that long for the report."""
-TROUBLE = (httpx.HTTPError, ValueError, LookupError, TypeError)
+TROUBLE = (httpx.HTTPError, ValueError, LookupError, TypeError, AttributeError, RuntimeError)
 """All the ways in which asking the sidecar can fail. None of them may cost the user an answer."""
 
 log = logging.getLogger("failsoft.client")
@@ -70,7 +70,7 @@ class BaseTurn:
 
     @property
     def headers(self) -> dict[str, str]:
-        """What any other HTTP client must send the sidecar to call within this turn."""
+        """The ids that any other HTTP client must send the sidecar, to call within this turn."""
         self._lent = True
         return self.ids()
 

@@ -8,17 +8,11 @@ import asyncio
 import hashlib
 import re
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING, Any
 
-from failsoft.client.address import segment
 from failsoft.client.asynchronous import AsyncClient, AsyncTurn
-from failsoft.client.calls import CONNECT_TIMEOUT
 from failsoft.client.synchronous import Client, Turn
 from failsoft.client.turn import turn_if_any
 from failsoft.model import ID_PATTERN, Degraded
-
-if TYPE_CHECKING:
-    import httpx2
 
 AnyClient = Client | AsyncClient
 AnyTurn = Turn | AsyncTurn
@@ -50,26 +44,3 @@ def ask_blocking(turn: AnyTurn) -> Degraded | None:
         return turn.degraded
     with ThreadPoolExecutor(1) as thread:  # this one may be running a loop already
         return thread.submit(asyncio.run, ask(turn)).result()
-
-
-class McpRoute:
-    """The way to one MCP server behind the sidecar.
-
-    The MCP SDK sends each request in its caller's context, so one connection can serve many turns at once.
-    """
-
-    def __init__(self, client: AnyClient, tool: str) -> None:
-        self._client = client
-        self.url = f"{client.url}/mcp/{segment(tool)}"
-        self.timeout = client.deadline + client.patience
-        """The frameworks' own limits are shorter than a contract's deadline may be."""
-
-    def http(self, headers: Any = None, timeout: Any = None, auth: Any = None, **_: Any) -> "httpx2.AsyncClient":
-        """The SDK's `httpx_client_factory`."""
-        import httpx2  # it comes with each framework's extra, not with failsoft
-
-        shared = {name: self._client.http_options[name] for name in ("cookies", "trust_env", "verify")}
-        timeout = httpx2.Timeout(self.timeout, connect=CONNECT_TIMEOUT)
-        limits = httpx2.Limits(max_connections=None, max_keepalive_connections=0)
-        http = httpx2.AsyncClient(headers=headers, auth=auth, timeout=timeout, limits=limits, **shared)
-        return self._client.attach(http)

@@ -6,19 +6,22 @@ state holds just the turn's id, and the turn is made current again around each t
 
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable
-from typing import Annotated, Any, NotRequired
+from typing import TYPE_CHECKING, Annotated, Any, NotRequired
 
 from fastmcp.client import Client as McpClient
 from fastmcp.client.transports import StreamableHttpTransport
 from langchain.agents.middleware import AgentMiddleware, AgentState, ToolCallRequest
 from langchain.agents.middleware.types import OmitFromInput
-from langchain.mcp import MCPAdapter
 from langchain_core.messages import ToolMessage
 from langgraph.config import get_config
 from langgraph.types import Command
 
-from failsoft.client.hooks import AnyClient, AnyTurn, McpRoute, ask, ask_blocking, conversation_id, open_turn
+from failsoft.client.hooks import AnyClient, AnyTurn, ask, ask_blocking, conversation_id, open_turn
+from failsoft.client.hooks.mcp import McpRoute
 from failsoft.model import Degraded
+
+if TYPE_CHECKING:
+    from langchain.mcp import MCPAdapter
 
 _Result = ToolMessage | Command[Any]
 
@@ -82,8 +85,10 @@ def _labels(turn: AnyTurn, degraded: Degraded | None) -> dict[str, Any]:
     return {"degraded": degraded.to_json() if degraded else None, "failsoft_turn": turn.id}
 
 
-def mcp_adapter(client: AnyClient, tool: str, **options: Any) -> MCPAdapter:
+def mcp_adapter(client: AnyClient, tool: str, **options: Any) -> "MCPAdapter":
     """The MCP server that has this contract. `options` are `headers` and `auth`."""
+    from langchain.mcp import MCPAdapter  # importing it warns that it is in beta
+
     route = McpRoute(client, tool)
     transport = StreamableHttpTransport(route.url, httpx_client_factory=route.http, **options)
     return MCPAdapter(McpClient(transport, timeout=route.timeout))

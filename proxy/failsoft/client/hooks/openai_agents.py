@@ -9,7 +9,8 @@ from typing import Any
 from agents import Agent, Runner, RunResult, RunState, TResponseInputItem
 from agents.mcp import MCPServerStreamableHttp
 
-from failsoft.client.hooks import AnyClient, McpRoute, ask, turn_for
+from failsoft.client.hooks import AnyClient, ask, turn_for
+from failsoft.client.hooks.mcp import McpRoute
 from failsoft.model import Degraded
 
 
@@ -36,8 +37,11 @@ async def run(
 
 
 def mcp_server(client: AnyClient, tool: str, **options: Any) -> MCPServerStreamableHttp:
-    """The MCP server that has this contract. `options` are those of `MCPServerStreamableHttp`."""
+    """The MCP server that has this contract. `options` are those of `MCPServerStreamableHttp`.
+
+    By default the SDK lists the tools again at each step, and ends the run if that fails.
+    """
     route = McpRoute(client, tool)
     params: Any = {"url": route.url, "httpx_client_factory": route.http} | options.pop("params", {})
-    defaults: dict[str, Any] = {"name": tool, "client_session_timeout_seconds": route.timeout}
+    defaults: dict[str, Any] = {"name": tool, "cache_tools_list": True, "client_session_timeout_seconds": route.timeout}
     return MCPServerStreamableHttp(params, **defaults | options)

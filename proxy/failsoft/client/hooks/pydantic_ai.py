@@ -9,7 +9,8 @@ from pydantic_ai.capabilities import AbstractCapability, WrapRunHandler
 from pydantic_ai.mcp import MCPToolset
 
 from failsoft.client.envelope import Envelope
-from failsoft.client.hooks import AnyClient, McpRoute, ask, turn_for
+from failsoft.client.hooks import AnyClient, ask, turn_for
+from failsoft.client.hooks.mcp import McpRoute
 
 
 @dataclass
