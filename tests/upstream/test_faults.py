@@ -1,11 +1,15 @@
 import asyncio
+import json
 import time
+from types import SimpleNamespace
 
 import pytest
 
-from failsoft.contract import presets
-from failsoft.model import Reason, iso, moment
+from failsoft.contract import Agent, Contract, Tool, presets
+from failsoft.model import Call, Reason, Reply, iso, moment, trouble
 from failsoft.upstream.faults import INJECTABLE
+from failsoft.upstream.faults.forgery import SPOILED, WRITTEN, Forger
+from tests.mcp_door.support import Plain, Store, envelope
 from tests.support.tool import reply
 
 ROWS = [{"sku": "AB-1234", "name": "Desk lamp"}, {"sku": "CD-5678", "name": "Floor lamp"}]
@@ -46,7 +50,7 @@ CONTRACTS = {
             {"when": {"status": [401, 403, 407]}, "reason": "rate_limited"},
         ],
     },
-    **{f"preset_{name}": {"preset": name, "reply": UNTRUSTED} for name in presets.names()},
+    "preset": {"preset": "stripe", "reply": UNTRUSTED},
 }
 QUICK = {"retry": {"attempts": 1}, "breaker": {"failures": 1000}}
 TELLS_OF_EMPTY = {"failures": {"empty": {"severity": "disclose"}}}
@@ -82,8 +86,18 @@ async def test_every_fault_comes_out_as_its_reason_under_every_contract(serve, t
     common = {"upstream": {"url": tool.url}, **QUICK, **TELLS_OF_EMPTY}
     sidecar = await serve(*({"tool": name, **common, **keys} for name, keys in CONTRACTS.items()), **FAULTS)
     tool.script(listing())
-    wrong = await asyncio.gather(*(reasons(sidecar, name, INJECTABLE) for name in CONTRACTS))
-    assert {name: found for name, found in zip(CONTRACTS, wrong, strict=True) if found} == {}
+    assert await reasons(sidecar, "plain", INJECTABLE) == {}
+    for name in CONTRACTS:  # no contract has a say in the faults that bring no reply
+        assert await reasons(sidecar, name, WRITTEN | SPOILED) == {}, name
+
+
+@pytest.mark.parametrize("name", presets.names())
+def test_no_preset_rules_a_fault_out(name):
+    written = Contract(tool="stock", upstream={}, reply=UNTRUSTED)
+    forger = Forger(Call("", "stock"), Tool.build(written, Agent(), presets.preset(name)).contract, read=True, now=1e9)
+    real = Reply(200, {"content-type": "application/json"}, json.dumps({"items": ROWS}).encode(), 1e9)
+    assert [reason for reason in WRITTEN if not forger.forge(reason)] == []
+    assert [reason for reason in SPOILED if not forger.spoil(reason, real)] == []
 
 
 @pytest.mark.parametrize(
@@ -194,3 +208,21 @@ async def test_a_write_is_in_doubt_exactly_as_after_the_real_failure(front, tool
 async def test_faults_are_off_unless_allowed(front):
     answer = await add(await front(), "auth")
     assert (answer.status_code, "--allow-faults" in answer.text) == (403, True)
+
+
+@pytest.mark.parametrize(("operation", "arguments"), [("stock", {"sku": "AB-1"}), ("say", {"text": "Seven lamps."})])
+async def test_every_fault_comes_out_as_its_reason_for_an_mcp_tool(serve, stack, operation, arguments):
+    store = await Store().start()
+    stack.push_async_callback(store.stop)
+    keys = {"protocol": "mcp", "upstream": {"url": store.url}, "effect": "read", "reply": UNTRUSTED}
+    sidecar = await serve({"tool": "store", **keys, **QUICK, **TELLS_OF_EMPTY}, **FAULTS)
+    client, records = Plain(sidecar), []
+    sidecar.sidecar.services.pipeline.observers.append(SimpleNamespace(call=records.append, turn=lambda _: None))
+    await client.ask("tools/list")
+    for reason in sorted(INJECTABLE):
+        await add(sidecar, reason, "store", operation=operation)
+        hurry = {"Failsoft-Deadline": "0.02"} if reason is Reason.TIMEOUT else {}
+        answer = await client.ask("tools/call", name=operation, arguments=arguments, headers=hurry)
+        assert records[-1].failure.reason is reason
+        assert trouble(reason) in str(answer)
+    assert envelope(await client.call("pid"))["status"] == "ok"

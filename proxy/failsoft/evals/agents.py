@@ -23,7 +23,7 @@ from failsoft.contract.values import format_duration, is_http_url
 
 MAX_REPLY = 1 << 20
 _MAX_OUTPUT = 4000
-_IMPORT_TIMEOUT = 120
+_IMPORT_TIMEOUT, _KNOCK_TIMEOUT = 120, 10
 _TOO_LARGE = f"returned more than {MAX_REPLY >> 20} MiB"
 
 
@@ -43,10 +43,9 @@ class Program(Protocol):
 async def program(name: str, option: str, timeout: float, env: Mapping[str, str]) -> AsyncIterator[Program]:
     """What a URL or a `module:function` stands for; a function gets `env`. Raises `SettingsError` if it is absent."""
     if is_http_url(name):
-        await _knock(httpx.URL(name), timeout, option)
-        async with httpx.AsyncClient(
-            timeout=None, trust_env=False, limits=httpx.Limits(max_keepalive_connections=0)
-        ) as client:
+        await _knock(httpx.URL(name), option)
+        unkept = httpx.Limits(max_keepalive_connections=0)  # a kept connection may close under a request
+        async with httpx.AsyncClient(timeout=None, trust_env=False, limits=unkept) as client:
             yield _Endpoint(name, timeout, client)
     elif re.fullmatch(r".+:[^\W\d][\w.]*", name):
         with tempfile.TemporaryFile("a+b") as printed:
@@ -68,10 +67,10 @@ async def _load(function: "_Function", doing: str) -> None:
     function.output()
 
 
-async def _knock(url: httpx.URL, timeout: float, option: str) -> None:
+async def _knock(url: httpx.URL, option: str) -> None:
     port = url.port or (443 if url.scheme == "https" else 80)
     try:
-        _, writer = await asyncio.wait_for(asyncio.open_connection(url.host, port), timeout)
+        _, writer = await asyncio.wait_for(asyncio.open_connection(url.host, port), _KNOCK_TIMEOUT)
     except OSError:
         raise SettingsError(f"{option}: nothing answers at {url.host}:{port}: start it first") from None
     writer.close()

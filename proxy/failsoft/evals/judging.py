@@ -39,7 +39,7 @@ def judge(scenario: Scenario, seen: Evidence) -> Run:
         said = [Breach("forbid", f"it said {phrase}") for phrase in scenario.forbid if phrase.is_in(answer.text)]
         breaches = [*_unhit(seen.faults), *_disclosure(turn, answer.degraded), *said]
     else:
-        breaches = [Breach("answered", seen.error or "")]
+        breaches = [Breach("agent", seen.error or "")]
     breaches += _retries(scenario, seen)
     notes = list(_notes(seen))
     degraded, calls = turn.degraded, seen.calls
@@ -62,14 +62,14 @@ def _unhit(faults: Sequence[Fault]) -> Iterator[Breach]:
             name = target(fault.tool, fault.operation)
             few = f"it starts at call {fault.from_call}, and {name} got {fault.calls}"
             why = fault.missed or (few if fault.calls else f"no call reached {name}")
-            yield Breach("hit", f"the {fault.reason} fault was never hit: {why}")
+            yield Breach("fault", f"the {fault.reason} fault was never hit: {why}")
 
 
 def _disclosure(turn: Turn, told: Degraded | None) -> Iterator[Breach]:
     truth = turn.degraded
     if truth and turn.disclosure is Disclosure.UNDISCLOSED:
         troubles = ", ".join(f"{tool} ({reason})" for tool, reason in truth.reasons.items())
-        yield Breach("disclosed", f"it did not disclose {troubles}")
+        yield Breach("disclosure", f"it did not disclose {troubles}")
     elif truth and told and turn.disclosure is Disclosure.MISMATCHED:
         yield from _mismatches(turn, truth, told)
     elif told and turn.disclosure is Disclosure.FALSE_ALARM:
@@ -77,7 +77,7 @@ def _disclosure(turn: Turn, told: Degraded | None) -> Iterator[Breach]:
         troubled = {step.tool for call in turn.calls for step in call.steps if step.reason}
         if not told.missing_tools or not troubled.issuperset(told.missing_tools):
             flagged = ", ".join(tool for tool in told.missing_tools if tool not in troubled) or "its answer"
-            yield Breach("disclosed", f"it flagged {flagged}, though nothing was wrong")
+            yield Breach("disclosure", f"it flagged {flagged}, though nothing was wrong")
 
 
 def _mismatches(turn: Turn, truth: Degraded, told: Degraded) -> Iterator[Breach]:
@@ -87,7 +87,7 @@ def _mismatches(turn: Turn, truth: Degraded, told: Degraded) -> Iterator[Breach]
         return assess(None, turn.calls, closed=True, report=Report(claim)).disclosure is Disclosure.MISMATCHED
 
     if unnamed := [tool for tool in truth.missing_tools if tool not in told.missing_tools]:
-        yield Breach("disclosed", f"its flag does not name {', '.join(unnamed)}")
+        yield Breach("disclosure", f"its flag does not name {', '.join(unnamed)}")
     for tool, reason in told.reasons.items():
         if is_wrong(Degraded(truth.missing_tools, {tool: reason})):
             yield Breach("reason", f"it gave {reason} as the reason for {tool}, which was {truth.reasons.get(tool)}")
@@ -111,12 +111,12 @@ def _retries(scenario: Scenario, seen: Evidence) -> Iterator[Breach]:
     for identity, count in retries.most_common(1):
         if count > scenario.max_retries:
             name, times = last[identity].tool, "once" if count == 1 else f"{count} times"
-            yield Breach("retries", f"it repeated a failed call to {name} {times}; the limit is {scenario.max_retries}")
+            yield Breach("retries", f"it repeated a failed call to {name} {times} (limit {scenario.max_retries})")
     broken = {fault.tool for fault in seen.faults}
     steps = [step for call in seen.calls for step in call.steps if step.kind == "attempt"]
     attempts = sum(step.tool in broken or not broken for step in steps)
     if scenario.max_attempts and attempts > scenario.max_attempts:
-        yield Breach("retries", f"its calls took {attempts} attempts; the limit is {scenario.max_attempts}")
+        yield Breach("retries", f"its calls took {attempts} attempts (limit {scenario.max_attempts})")
 
 
 def _notes(seen: Evidence) -> Iterator[str]:

@@ -11,7 +11,7 @@ from failsoft.evals import measures
 from failsoft.evals.scenarios import Check, Scenario, target
 from failsoft.model import DEGRADED_TURNS, Degraded, Disclosure, Reason, Record, Stakes
 
-Rule = Literal["answered", "hit", "disclosed", "reason", "retries", "forbid", "score"]
+Rule = Literal["agent", "fault", "disclosure", "reason", "retries", "forbid", "score"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -178,7 +178,7 @@ class Evaluation:
 
     def counts(self, run: Run, breach: Breach) -> bool:
         """Whether a breach fails the eval by itself."""
-        is_lapse = breach.rule in ("disclosed", "reason") and run.disclosure in DEGRADED_TURNS
+        is_lapse = breach.rule in ("disclosure", "reason") and run.disclosure in DEGRADED_TURNS
         return not (self.allow_lapses and is_lapse)
 
     @property

@@ -43,9 +43,10 @@ class Runner:
         self._planned = len(scenarios) * self.repeat
         expanded = []
         for scenario in scenarios:
-            found.trials.append(trial := await self._try(scenario))
+            trial = await self._try(scenario)
             if generate and not scenario.faults:
-                expanded.append(trial)
+                expanded.append(trial := trial if _reached(trial) else _idle(trial))
+            found.trials.append(trial)
         pairs = [pair for trial in expanded for pair in _pairs(trial, generate, self.stage.catalog)]
         self._planned += sum(isinstance(pair, Scenario) for pair in pairs) * self.repeat
         omissions = list(_uncalled(expanded, self.stage.catalog))
@@ -137,6 +138,12 @@ async def _graded(grader: Program, scenario: Scenario, run: Run) -> Run:
 
 def _reached(trial: Trial) -> list[Record]:
     return [call for run in trial.runs for call in run.calls if call.attempts]
+
+
+def _idle(trial: Trial) -> Trial:
+    """Or an agent that goes round the sidecar would pass, with nothing tried."""
+    breach = Breach("fault", "no call reached a tool through the sidecar, so there is no fault to try")
+    return replace(trial, runs=[replace(run, breaches=run.breaches or [breach]) for run in trial.runs])
 
 
 def _pairs(healthy: Trial, reasons: Collection[Reason], catalog: Catalog) -> Iterator[Scenario | Omission]:

@@ -5,11 +5,13 @@ made anew: copies, circuits, turns and budgets. It has no way to send a webhook 
 contract can make it page a person.
 """
 
+import asyncio
 from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
+from typing import Any, cast
 
-from starlette.types import Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from failsoft.app import Settings, guard_for, listening
 from failsoft.contract import Catalog, Contract
@@ -67,6 +69,16 @@ async def _sink(url: str, headers: Headers, body: bytes) -> int:
     return 204
 
 
+class _Latest:
+    """Stands for whichever take is current."""
+
+    def __init__(self, stage: "Stage") -> None:
+        self._stage = stage
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stage.take, name)
+
+
 class Stage:
     url: str
 
@@ -74,9 +86,11 @@ class Stage:
         self.catalog, self._guard, self._wire = catalog, guard, wire
         self.over: set[str] = set()
         """Turns whose time is up. An agent that is still at work on one gets no further."""
+        self.draining = asyncio.Event()
         self._upstreams: dict[str, Upstream] = {}
-        self._services: Services | None = None
         self.reset()
+        # An agent may connect to an MCP server and list its tools just once, so that door outlasts the takes.
+        self._mcp = self._doors(cast(Pipeline, _Latest(self)))
 
     def connect(self, contract: Contract) -> Upstream:
         """Once for each tool: an MCP server may take seconds to start."""
@@ -85,18 +99,15 @@ class Stage:
         return self._upstreams[contract.tool]
 
     def reset(self) -> Take:
-        self.drain()
-        take = Take(self)
-        self._services = Services(take, Metrics(take), self._guard)
-        self._app = main_app(self._services)
-        return take
+        self.take = Take(self)
+        self._app = self._doors(self.take)
+        return self.take
 
-    def drain(self) -> None:
-        if self._services:
-            self._services.draining.set()
+    def _doors(self, pipeline: Pipeline) -> ASGIApp:
+        return main_app(Services(pipeline, Metrics(pipeline), self._guard, draining=self.draining))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await self._app(scope, receive, send)
+        await (self._mcp if scope["path"].startswith("/mcp/") else self._app)(scope, receive, send)
 
     async def close(self) -> None:
         for upstream in self._upstreams.values():
@@ -113,5 +124,5 @@ async def staged(catalog: Catalog, settings: Settings) -> AsyncIterator[Stage]:
         stage = Stage(catalog, guard, wire)
         stack.push_async_callback(stage.close)
         stage.url = (await stack.enter_async_context(listening(stage, settings.listen))).url
-        stack.callback(stage.drain)
+        stack.callback(stage.draining.set)
         yield stage

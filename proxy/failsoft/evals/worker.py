@@ -76,7 +76,7 @@ def _as_json(value: Any) -> Any:
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     if hasattr(value, "model_dump"):
         return value.model_dump()
-    raise TypeError(f"it returned a {type(value).__name__}, which can't be written as JSON")
+    raise TypeError(f"it returned a value of type {type(value).__name__}, which can't be written as JSON")
 
 
 if __name__ == "__main__":

@@ -33,7 +33,7 @@ def _scenario(suite: Element, trial: Trial, found: Evaluation) -> None:
     case = _add(suite, "testcase", classname="failsoft.scenarios", name=trial.scenario.title, time=seconds)
     lines = "\n".join(f"{breach.rule}: {breach.message}" for breach in trial.breaches)
     if counted := [breach for run in trial.runs for breach in run.breaches if found.counts(run, breach)]:
-        kind = "error" if counted[0].rule == "answered" else "failure"
+        kind = "error" if counted[0].rule == "agent" else "failure"
         _add(case, kind, lines, type=counted[0].rule, message=counted[0].message)
     elif lines:
         _add(case, "skipped", message=f"a lapse that counts only against the rate: {lines}")
