@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from contextlib import asynccontextmanager
+from contextlib import aclosing, asynccontextmanager
 
 import httpx2
 import pytest
@@ -157,3 +157,15 @@ def handshake(session="s1"):
     """The two steps that open a session."""
     hello = {"protocolVersion": OLD, "capabilities": {"tools": {}}, "serverInfo": {"name": "scripted", "version": "1"}}
     return answer(hello, headers={"mcp-session-id": session}), reply(status=202)
+
+
+@asynccontextmanager
+async def hearing(client, request=None):
+    """The messages, as they come, that answer a `Plain` client's `request` or, without one, its GET."""
+    sent = {"method": "POST", "json": {"jsonrpc": "2.0", **request}} if request else {"method": "GET"}
+    async with client.sidecar.stream(url=client.path, headers=client.headers, **sent) as response:
+        response.raise_for_status()
+        async with aclosing(
+            json.loads(line[5:]) async for line in response.aiter_lines() if line[:5] == "data:"
+        ) as heard:
+            yield heard

@@ -1,20 +1,27 @@
 """`failsoft init`."""
 
 import shlex
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from failsoft.cli.output import fail
-from failsoft.contract.draft import Draft, draft_http
+from failsoft.contract.draft import draft_http
 
 _FOLDER = Path("contracts")
+_SIDECAR = "http://127.0.0.1:8700"
 
 
 def init(
     name: Annotated[str, typer.Argument(metavar="NAME", help="What the agent calls the tool.")],
-    url: Annotated[str, typer.Argument(metavar="URL", help="Where the tool is.")],
+    target: Annotated[
+        list[str], typer.Argument(metavar="URL", help="Where the tool is. With --mcp it may be a command, after `--`.")
+    ],
+    mcp: Annotated[bool, typer.Option("--mcp", help="It is an MCP server: list its tools and their effects.")] = False,
+    header: Annotated[list[str] | None, typer.Option(help="For an MCP URL: 'Authorization: Bearer ...'.")] = None,
+    env: Annotated[list[str] | None, typer.Option(help="For an MCP command: NAME, or NAME=value.")] = None,
     preset: Annotated[str | None, typer.Option(help="A vendor whose failures are known, such as github.")] = None,
     output: Annotated[
         Path | None,
@@ -22,36 +29,47 @@ def init(
     ] = None,
 ) -> None:
     """Draft a commented contract for a tool."""
+    if not mcp and (header or env or len(target) > 1):
+        fail("a command, --header and --env are for MCP servers: add --mcp")
+    if mcp and preset:
+        fail("a preset knows a vendor's HTTP API, not its MCP server: leave out --preset")
     try:
-        draft = draft_http(name, url, preset)
+        if mcp:
+            from failsoft.cli.init_mcp import draft_mcp  # the HTTP client is slow to import
+
+            text, variables = draft_mcp(name, target, header or (), env or ())
+        else:
+            draft = draft_http(name, target[0], preset)
+            about = "the URL: it has a credential, so it is not in the file"
+            text, variables = draft.text, {draft.variable: about} if draft.variable else {}
     except ValueError as error:
         fail(str(error))
-    deliver(draft, name, output, try_it=f"curl http://127.0.0.1:8700/tools/{name}")
+    try_it = f"# and point the agent at {_SIDECAR}/mcp/{name}" if mcp else f"curl {_SIDECAR}/tools/{name}"
+    _deliver(text, variables, name, output, try_it)
 
 
-def deliver(draft: Draft, name: str, output: Path | None, try_it: str) -> None:
+def _deliver(text: str, variables: Mapping[str, str], name: str, output: Path | None, try_it: str) -> None:
     """Prints the draft, or saves it and says what to do next."""
-    export = [f"export {draft.variable}=...   # the URL: it has a credential, so it is not in the file"]
-    steps = export if draft.variable else []
+    steps = [f"export {variable}=...   # {about}" for variable, about in variables.items()]
     if output == Path("-"):
-        typer.echo(draft.text, nl=False)
+        typer.echo(text, nl=False)
         typer.echo("".join(f"{step}\n" for step in steps), nl=False, err=True)
         return
-    file = _save(draft, name, output or (_FOLDER if _FOLDER.is_dir() else Path()))
+    file = _save(text, name, output or (_FOLDER if _FOLDER.is_dir() else Path()))
     path = shlex.quote(str(file.parent if file.parent.name == _FOLDER.name else file))
     steps += [f"failsoft check {path}", f"failsoft show {shlex.quote(str(file))}", f"failsoft serve {path}", try_it]
     typer.echo(f"Wrote {file}. Next:\n")
     typer.echo("\n".join(f"  {step}" for step in steps))
 
 
-def _save(draft: Draft, name: str, target: Path) -> Path:
+def _save(text: str, name: str, target: Path) -> Path:
     try:
         file = target / f"{name}.yaml" if target.is_dir() or not target.suffix else target
         if taken := next((each for each in (file, file.with_suffix(".yml")) if each.exists()), None):
             fail(f"{taken} already exists: edit it, or choose another place with --output")
         file.parent.mkdir(parents=True, exist_ok=True)
         with file.open("x", encoding="utf-8") as stream:
-            stream.write(draft.text)
+            stream.write(text)
     except OSError as error:
         fail(f"{error.filename or target} can't be written: {error.strerror}")
     return file

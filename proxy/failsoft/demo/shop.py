@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 from fastapi import Body, Depends, FastAPI, HTTPException, Request
 from fastapi.responses import JSONResponse, PlainTextResponse, Response
 
+from failsoft.demo import shipping
 from failsoft.model import iso
 
 Trouble = Literal["down", "blip", "error_in_200", "stall"]
@@ -36,6 +37,7 @@ class Shop:
         self.app.get("/balance")(self._balance)
         self.app.get("/search")(self._search)
         self.app.post("/refunds")(self._refund)
+        self.app.post("/mcp")(shipping.serve)
         self.app.post("/hand-offs")(self._hand_off)
         self.app.put("/trouble/{service}/{trouble}")(self._break)
         self.app.delete("/trouble")(self._mend)
@@ -78,7 +80,7 @@ class Shop:
         self.hand_offs = [*self.hand_offs[-99:], hand_off]
 
     async def _break(
-        self, service: Literal["stock", "snapshot", "balance", "search", "refunds"], trouble: Trouble
+        self, service: Literal["stock", "snapshot", "balance", "search", "refunds", "mcp"], trouble: Trouble
     ) -> str:
         self.troubles[service] = trouble
         return f"{service}: {trouble}"

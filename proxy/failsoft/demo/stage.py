@@ -50,3 +50,4 @@ def _invite(out: Console, url: str) -> None:
         f"curl -X DELETE {url}/v1/faults",
     ):
         out.print(f"  {command}", markup=False, soft_wrap=True)
+    out.print(f"\nAn MCP client can connect to {url}/mcp/shipping")

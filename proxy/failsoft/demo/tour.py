@@ -12,6 +12,7 @@ from rich.text import Text
 
 from failsoft.demo.shop import Shop
 from failsoft.model import Degraded
+from failsoft.upstream.mcp import rpc
 
 _COLOURS = {"ok": "green", "degraded": "yellow", "rejected": "cyan", "refused": "red", "escalated": "magenta"}
 _PATHS = {"inventory": "stock", "balance": "balance"}
@@ -27,7 +28,7 @@ class Tour:
 
     async def give(self, stop: asyncio.Event) -> None:
         scenes = (self.healthy, self.blip, self.copy, self.checkout, self.fallback, self.error_in_200, self.refund)
-        for number, scene in enumerate((*scenes, self.breaker, self.disclosure), 1):
+        for number, scene in enumerate((*scenes, self.mcp, self.breaker, self.disclosure), 1):
             if stop.is_set():
                 return
             self._shop.troubles.clear()
@@ -90,6 +91,19 @@ class Tour:
         self._rows.append(("", f"Hand-offs to a person: {hand_offs}"))
         return "A refund that stalls is not repeated"
 
+    async def mcp(self) -> str:
+        url, track = f"{self._url}/mcp/shipping", {"name": "track_parcel", "arguments": {"order": "A1"}}
+        await self._rpc(url, "tools/list")
+        await self._rpc(url, "tools/call", **track)
+        self._shop.troubles["mcp"] = "down"
+        direct = await self._rpc(f"{self._shop_url}/mcp", "tools/list")
+        self._rows.append(("without", f"tools/list: {direct.status_code} {direct.text}"))
+        tools = (await self._rpc(url, "tools/list")).json()["result"]["tools"]
+        result = (await self._rpc(url, "tools/call", **track)).json()["result"]
+        self._show({**result["_meta"]["failsoft/envelope"], "data": json.loads(result["content"][-1]["text"])})
+        self._rows.append(("", f"tools/list still gives {', '.join(tool['name'] for tool in tools)}"))
+        return "An MCP server is down, and the agent keeps its tools"
+
     async def breaker(self) -> str:
         await self._call("inventory", **_LAMP)
         self._shop.troubles["stock"] = "down"
@@ -132,6 +146,11 @@ class Tour:
     async def _call(self, tool: str, **query: str) -> Any:
         headers = {"Failsoft-Turn": self._turn}
         return (await self._client.get(f"{self._url}/tools/{tool}", params=query, headers=headers)).json()
+
+    async def _rpc(self, url: str, method: str, **params: Any) -> httpx.Response:
+        meta = {rpc.VERSION: rpc.STATELESS, rpc.CAPABILITIES: {}, "failsoft/turn": self._turn}
+        message = {"jsonrpc": "2.0", "id": 1, "method": method, "params": {**params, "_meta": meta}}
+        return await self._client.post(url, json=message, headers=rpc.routing(method, params.get("name")))
 
     def _show(self, envelope: dict[str, Any]) -> None:
         status, attempts = envelope["status"], envelope["meta"]["attempts"]

@@ -128,7 +128,7 @@ class McpDoor:
                         request.reschedule(0)
                 elif message.method != "notifications/initialized":  # which is part of the sidecar's own handshake
                     answer = await visit.upstream.transport.tell(message, visit.channel)
-        if visit.is_challenge(answer.status) or (answer.message and answer.status == 400):
+        if visit.is_challenge(answer) or (answer.message and answer.status == 400):
             return await visit.pass_on(answer, answer.message)
         return await visit.line.answer(None, 202)
 

@@ -6,6 +6,7 @@ from failsoft.pipeline import Pipeline
 from failsoft.server import asgi
 from failsoft.server.mcp import results
 from failsoft.server.mcp.listing import Listed, Listings
+from failsoft.server.mcp.relay import tidy
 from failsoft.server.mcp.request import Visit
 from failsoft.server.mcp.saved import Saved
 from failsoft.upstream.mcp import rpc
@@ -54,8 +55,9 @@ def _for_the_client(visit: Visit, request: Message, result: Result, reply: Reply
     if reply.is_error and not reply.native:
         error = Message("2.0", request.id, error=rpc.fields(reply.body)["error"])
         unread = reply.status >= 400 and error.code in (rpc.PARSE_ERROR, rpc.INVALID_REQUEST)
-        if error.code in _FOR_THE_CLIENT or unread:
-            return error
-    if visit.is_challenge(reply.status):
+        answered_wrongly = error.code == rpc.INVALID_PARAMS and "inputResponses" in rpc.fields(request.params)
+        if error.code in _FOR_THE_CLIENT or unread or answered_wrongly:
+            return tidy(error)
+    if visit.is_challenge(Answer(reply.status, headers=reply.headers)):
         return rpc.error(request.id, rpc.INTERNAL_ERROR, f"{record.tool} denied access.")
     return None

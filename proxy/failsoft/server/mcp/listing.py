@@ -14,6 +14,7 @@ from failsoft.contract import Tool
 from failsoft.model import Action, Effect
 from failsoft.upstream.mcp import rpc
 from failsoft.upstream.mcp.rpc import Fields
+from failsoft.upstream.mcp.survey import hinted
 
 DEGRADED = "_degraded"
 _DEGRADED_SCHEMA = {"type": "object", "description": "Present only if this is not live, whole and fresh data."}
@@ -63,13 +64,6 @@ class Listings:
         if len(self._listed) > _MOST_TOOLS:
             self._listed.popitem(last=False)
         return entry | {"outputSchema": schema} if schema else entry
-
-
-def hinted(annotations: object) -> Effect:
-    hints = annotations if isinstance(annotations, dict) else {}
-    if hints.get("readOnlyHint") is True:
-        return Effect.READ
-    return Effect.IDEMPOTENT if hints.get("idempotentHint") is True else Effect.WRITE
 
 
 def widened(schema: Raw) -> Raw | None:

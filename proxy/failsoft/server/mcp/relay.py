@@ -34,7 +34,7 @@ class Relay:
         else:
             message, answer = await self._pass(visit, request)
         if isinstance(answer, Answer) and message is None:
-            message = _tidy(answer.message or rpc.error(request.id, rpc.INTERNAL_ERROR, _said(visit, answer)))
+            message = tidy(answer.message or rpc.error(request.id, rpc.INTERNAL_ERROR, _said(visit, answer)))
         elif message is None:
             message = rpc.error(request.id, rpc.INTERNAL_ERROR, _said(visit, answer))
         if message.error and request.method == "initialize":
@@ -107,7 +107,7 @@ class Relay:
 
 
 def _usable(visit: Visit, request: Message, answer: Answer) -> Answer | Reason:
-    if visit.is_challenge(answer.status):
+    if visit.is_challenge(answer):
         return answer
     if is_absent(answer):
         return Reason.UNAVAILABLE
@@ -123,7 +123,7 @@ def _said(visit: Visit, reason: Answer | Reason) -> str:
     return f"{visit.contract.tool} {trouble(reason if isinstance(reason, Reason) else by_status(reason.status))}."
 
 
-def _tidy(message: Message) -> Message:
+def tidy(message: Message) -> Message:
     """A host may show the model an error's message, and a stack trace is not for the model."""
     if message.error and looks_like_raw_error(bytes(message.error).decode()):
         sentence = clean(str(rpc.value(rpc.fields(message.error).get("message"))))

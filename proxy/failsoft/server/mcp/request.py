@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from failsoft.contract import Contract
-from failsoft.headers import credential
+from failsoft.contract.credentials import configured
 from failsoft.model import Call, Headers
 from failsoft.pipeline import Route
 from failsoft.server import asgi
@@ -12,6 +12,7 @@ from failsoft.server.mcp.line import Line
 from failsoft.server.mcp.sessions import Seat
 from failsoft.upstream.mcp import McpUpstream, rpc
 from failsoft.upstream.mcp.channel import Answer, Channel
+from failsoft.upstream.mcp.client import credentials
 from failsoft.upstream.mcp.rpc import Fields, Invalid, Message
 
 OURS = "failsoft/"
@@ -49,9 +50,12 @@ class Visit:
         id, tool = asgi.call_id(), self.contract.tool
         return Call(id, tool, "POST", "", "", headers, body, **said, operation=operation, channel=self.channel)
 
-    def is_challenge(self, status: int) -> bool:
-        """A 401 or 403 is the caller's to answer, unless the contract holds the credentials."""
-        return status in (401, 403) and not any(map(credential, self.contract.upstream.headers))
+    def is_challenge(self, answer: Answer) -> bool:
+        """Whether this is a 401 or 403 for the caller to mend: it brought the credentials, or is asked to."""
+        if answer.status not in (401, 403):
+            return False
+        brought = credentials(self.channel.headers).keys() - self.contract.upstream.headers.keys()
+        return bool(brought) or ("www-authenticate" in answer.headers and not any(configured(self.contract)))
 
     async def pass_on(self, answer: Answer, message: Message | None) -> None:
         headers = {name: answer.headers[name] for name in _PASSED if name in answer.headers}

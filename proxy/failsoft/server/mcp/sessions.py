@@ -19,7 +19,7 @@ from failsoft.classify import rawjson
 from failsoft.model import Headers
 from failsoft.upstream.mcp import rpc
 from failsoft.upstream.mcp.channel import OURSELVES, Channel, Session
-from failsoft.upstream.mcp.client import credentials
+from failsoft.upstream.mcp.client import owner
 
 MOST_SESSIONS = 4096
 _LARGEST_HELLO, _LARGEST_IN_ID = 16384, 600
@@ -54,7 +54,7 @@ class Sessions:
         return self._seat(id, tool, headers, hello.copy() if len(hello) <= _LARGEST_HELLO else Raw(gist))
 
     def find(self, tool: str, headers: Headers, id: str) -> Seat | None:
-        key = tool, id, credentials(headers)
+        key = tool, id, owner(headers)
         if seat := self._seats.get(key):
             self._seats.move_to_end(key)
             return seat
@@ -62,7 +62,7 @@ class Sessions:
         return self._seat(id, tool, headers, hello) if hello else None
 
     def end(self, seat: Seat) -> None:
-        key = seat.tool, seat.id, credentials(seat.headers)
+        key = seat.tool, seat.id, owner(seat.headers)
         self._ended[key] = None
         if len(self._ended) > MOST_SESSIONS:
             self._ended.popitem(last=False)
@@ -70,7 +70,7 @@ class Sessions:
 
     def _seat(self, id: str, tool: str, headers: Headers, hello: Raw) -> Seat:
         plain = {name: value for name, value in headers.items() if not name.startswith("mcp-")}
-        seat = self._seats[tool, id, credentials(headers)] = Seat(id, tool, plain, Session(hello))
+        seat = self._seats[tool, id, owner(headers)] = Seat(id, tool, plain, Session(hello))
         if len(self._seats) > MOST_SESSIONS:
             idle = (key for key, each in self._seats.items() if not each.running and each is not seat)
             self._drop(next(idle, next(iter(self._seats))))

@@ -31,13 +31,12 @@ class Client:
         except Failed as failure:
             if not failure.wants_stateless:
                 raise
-        routing = {"mcp-protocol-version": rpc.STATELESS, "mcp-method": method}
-        routing |= {"mcp-name": rpc.as_header(params["name"])} if params.get("name") else {}
+        routing = rpc.routing(method, params.get("name"))
         request = rpc.request(method, {**params, "_meta": OWN_META})
         return await self._transport.ask(request, Channel({**headers, **routing}, stateless=True), exchange, limit)
 
     def _session(self, headers: Headers) -> Session | None:
-        key = credentials(headers)
+        key = owner(headers)
         channel = self._channels.pop(key, None) or Channel(headers, session=Session(own_hello()))
         self._channels[key] = channel
         if len(self._channels) > _MOST_SESSIONS:
@@ -49,6 +48,10 @@ class Client:
             self._transport.end(self._channels.popitem()[1])
 
 
-def credentials(headers: Headers) -> str:
+def credentials(headers: Headers) -> dict[str, str]:
+    return {name: value for name, value in headers.items() if credential(name) and not name.startswith("mcp-")}
+
+
+def owner(headers: Headers) -> str:
     """What two requests must have in common to share a session."""
-    return repr(sorted(pair for pair in headers.items() if credential(pair[0]) and not pair[0].startswith("mcp-")))
+    return repr(sorted(credentials(headers).items()))

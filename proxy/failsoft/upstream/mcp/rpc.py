@@ -160,14 +160,19 @@ def stateless(members: Mapping[str, Any], *, listing: bool) -> dict[str, Any]:
     return {"resultType": "complete", **({"ttlMs": 0, "cacheScope": "private"} if listing else {}), **members}
 
 
-def as_header(text: str) -> str:
+def routing(method: str, name: str | None = None) -> dict[str, str]:
+    """The headers of a stateless request."""
+    return {"mcp-protocol-version": STATELESS, "mcp-method": method} | ({"mcp-name": _as_header(name)} if name else {})
+
+
+def _as_header(text: str) -> str:
     """A name as `Mcp-Name` carries it."""
     plain = text.isascii() and text.isprintable() and text == text.strip() and not _WRAPPED.fullmatch(text)
     return text if plain else _wrapped(text)
 
 
 def header_says(header: str | None, text: str) -> bool:
-    return header in (as_header(text), _wrapped(text))
+    return header in (_as_header(text), _wrapped(text))
 
 
 def _wrapped(text: str) -> str:
