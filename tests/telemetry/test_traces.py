@@ -13,6 +13,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from failsoft.telemetry import spans
 from failsoft.telemetry.traces import tracing
+from tests.mcp_door.support import Plain, Store
 from tests.support import until
 from tests.support.tool import hang, reply
 
@@ -132,6 +133,17 @@ async def test_a_call_whose_caller_leaves_still_ends_its_spans(collector, front,
     await until(lambda: tool.seen)
     calling.cancel()
     assert [span.says["failsoft.status"] for span in await collector.got(2)] == ["abandoned"] * 2
+
+
+async def test_an_mcp_call_is_named_for_the_servers_tool(collector, serve, stack):
+    store = await Store().start()
+    stack.push_async_callback(store.stop)
+    sidecar = await serve({"tool": "store", "protocol": "mcp", "upstream": {"url": store.url}})
+    await Plain(sidecar, headers=JOINED).call("stock", {"sku": "private"})
+    call, attempt = await collector.got(2)
+    assert (call.parent, attempt.parent) == (AGENT, call.id)
+    assert (call.says["mcp.method.name"], call.says["gen_ai.tool.name"]) == ("tools/call", "stock")
+    assert b"private" not in b"".join(collector.bodies)
 
 
 async def test_no_body_path_query_or_secret_reaches_the_collector(collector, front, tool):

@@ -1,11 +1,12 @@
 """`upstream.tls`, against tools that speak real TLS."""
 
+import re
 import ssl
 
 import pytest
 import trustme
 
-from tests.support import until
+from tests.support import ROOT, until
 from tests.support.tool import reply
 
 OURS, THEIRS = trustme.CA(), trustme.CA()
@@ -90,10 +91,17 @@ async def test_a_redirect_to_another_origin_does_not_take_the_contracts_tls_alon
     assert not other.seen
 
 
-async def test_a_reload_reads_renewed_certificates(serve, new_tool, pem):
+async def test_a_renewed_certificate_is_taken_up_unasked(serve, new_tool, pem):
     sidecar = await serve(contract(await new_tool(tls=server()), ca=pem["other_ca"]))
     assert (await sidecar.call("stock"))["status"] == "refused"
     OURS.cert_pem.write_to_path(pem["other_ca"])
-    sidecar.sidecar.reloader.ask()
     await until(lambda: sidecar.metric("failsoft_reloads_total", result="ok"))
     assert (await sidecar.call("stock"))["status"] == "ok"
+
+
+async def test_the_contract_in_the_docs_works(serve, new_tool, pem):
+    tool = await new_tool(tls=server(clients=OURS))
+    (text,) = re.findall(r"```yaml\n(tool: ledger.*?)```", (ROOT / "docs/kubernetes.md").read_text(), re.DOTALL)
+    for name, path in {"ca.crt": pem["ca"], "tls.crt": pem["cert"], "tls.key": pem["key"]}.items():
+        text = text.replace(f"/etc/failsoft/tls/{name}", path)
+    assert (await (await serve(text.replace("https://ledger.internal", tool.url))).call("ledger"))["status"] == "ok"

@@ -1,0 +1,15 @@
+# An agent with its sidecar, and the demo shop for them to call: `kubectl apply -k deploy/kubernetes/example`.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources: [agent.yaml, shop.yaml]
+components:
+  - ../components/sidecar
+  # - ../components/redis
+  # - ../components/pod-monitor
+  # - ../components/rules
+configMapGenerator:
+  - name: failsoft-contracts
+    files: [contracts/_agent.yaml, contracts/balance.yaml, contracts/inventory.yaml, contracts/search.yaml]
+    options: {disableNameSuffixHash: true}      # the name stays, so an edit reloads in place and restarts no pod
+images:
+  - {name: failsoft, newName: failsoft, newTag: 0.1.0}    # newName: where you pushed it
