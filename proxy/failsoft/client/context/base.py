@@ -15,7 +15,7 @@ from failsoft.client.calls import BaseClient
 from failsoft.client.context import discarded
 from failsoft.client.context.assembly import Measure, Split, for_model, from_sources, summary_message, worth_keeping
 from failsoft.client.context.hints import Write, about_writes, hint_message
-from failsoft.client.context.messages import Message, MessageSource, ToolResult, complete_length, settled, size
+from failsoft.client.context.messages import Message, MessageSource, ToolResult, complete_length, settled, size, text
 from failsoft.client.context.remote import Remote
 from failsoft.client.envelope import Envelope, NoData
 
@@ -86,9 +86,8 @@ class BaseContext:
         self.add({"role": "user", "content": content})
 
     def result(self, call_id: str, result: Any, source: str | None = None) -> None:
-        """What a tool call gave: an envelope, text, or anything that JSON can hold."""
-        content = str(result) if isinstance(result, Envelope | str) else json.dumps(result, ensure_ascii=False)
-        self.add({"role": "tool", "tool_call_id": call_id, "content": content}, source)
+        """What a tool call gave: an envelope, an MCP result, text, or anything that JSON can hold."""
+        self.add({"role": "tool", "tool_call_id": call_id, "content": _content(result)}, source)
 
     def keep(self) -> list[Message]:
         """What deserves long-term memory: no failure, degraded result, draft, hint or instruction."""
@@ -203,6 +202,20 @@ class BaseContext:
             if split.size + measure(summary) <= limit:
                 return for_model([*split.head, summary, *split.recent])
         raise ValueError(f"The summary takes {measure(summary)}, and there is room for {limit - split.size}.")
+
+
+def _content(result: Any) -> str:
+    """An MCP result that came through the sidecar becomes the envelope that it carries, with its text as the data."""
+    if isinstance(result, Envelope | str):
+        return str(result)
+    if hasattr(result, "model_dump"):
+        result = result.model_dump(mode="json", by_alias=True)
+    meta = result.get("_meta") if isinstance(result, dict) else None
+    if isinstance(meta, dict) and (labels := meta.get("failsoft/envelope")):
+        said = text({"content": result["content"][1 if labels.get("notice") else 0 :]})
+        data = {"data": said or result.get("structuredContent")}
+        result = labels if ToolResult.of_envelope(labels).failed else labels | data
+    return json.dumps(result, ensure_ascii=False)
 
 
 def _implied_source(message: Message) -> MessageSource | None:

@@ -50,7 +50,7 @@ class ToolResult:
     failure: Mapping[str, Any] = field(default_factory=dict)
     wrote: bool | None = None
     """Whether a write happened or may have. `None` if it doesn't say."""
-    call_id: str | None = None
+    call_id: str = ""
 
     @classmethod
     def of(cls, message: Message) -> Self:
@@ -68,7 +68,7 @@ class ToolResult:
         failed = status not in (Status.OK, Status.DEGRADED)
         tells = failed or "attempts" in meta  # one that the client made from a raw reply's headers can't know
         wrote = bool(failure.get("write") or meta.get("wrote")) or (False if tells else None)
-        return cls(status, failed, fields.get("data"), failure, wrote, meta.get("call_id"))
+        return cls(status, failed, fields.get("data"), failure, wrote, str(meta.get("call_id") or ""))
 
 
 def parsed(content: str, otherwise: Any = None) -> Any:
