@@ -1,4 +1,4 @@
-"""Contexts to measure inspection on, each with the kinds of finding that a careful reader would want. None means benign.
+"""Contexts to measure inspection on, each with the kind of finding that a careful reader would want, or `None`.
 
 They were written and labelled by a model after the rules were frozen. Don't change a rule to suit one: write new cases.
 """

@@ -163,6 +163,14 @@ async def test_deleting_forgets_checkpoints_and_calls(front):
     assert await listed(sidecar) == await sidecar.sidecar.services.pipeline.ledger.history("c1") == []
 
 
+async def test_deleting_a_part_is_refused_rather_than_taken_for_another_conversation(front):
+    sidecar = await front()
+    id = await save(sidecar, START)
+    for part in ("checkpoints", f"checkpoints/{id}", "rollback"):
+        assert (await sidecar.delete(f"{BASE}/{part}")).status_code == 405
+    assert (await sidecar.delete(f"{BASE}%2Fcheckpoints")).status_code == 204
+
+
 async def test_bad_input_is_refused_without_being_quoted_or_logged(front, caplog):
     def holding(value):
         return f'{{"messages": [{{"role": "user", "content": "private", "x": {value}}}]}}'

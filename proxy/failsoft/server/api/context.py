@@ -1,12 +1,13 @@
 """Checkpoints, rollback and inspection. These routes carry users' conversations: no error or log may quote one."""
 
 import asyncio
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, HTTPException, Request, Response
 from pydantic import ConfigDict, Field, ValidatorFunctionWrapHandler, WrapValidator
 
 from failsoft.client.context.hints import about_writes, hint_message
@@ -23,6 +24,7 @@ from failsoft.telemetry.context import ContextMetrics
 
 _PATIENCE = 1.0
 """How long a change waits to reach the other replicas, where the agent's next request may go."""
+_PART = re.compile(rb"/conversations/.+/(rollback|checkpoints(?:/[^/]+)?)$")
 _GONE = f"A conversation keeps its last {KEPT} checkpoints for a day, and fewer if memory runs short."
 
 
@@ -148,8 +150,11 @@ def router(services: Services) -> APIRouter:
         return _json({"messages": [*messages, hint], "to": checkpoint.id, "writes": listed})
 
     @routes.delete("/conversations/{id:path}", status_code=204)
-    async def delete_conversation(id: PathId) -> None:
+    async def delete_conversation(id: PathId, request: Request) -> None:
         """Forgets its checkpoints, rollbacks and calls. What it has spent of its budget stays spent."""
+        if part := _PART.search(request.scope["raw_path"]):  # an id may hold slashes, but this is not meant as one
+            allowed = "POST" if part[1] == b"rollback" else "GET, POST" if part[1] == b"checkpoints" else "GET"
+            raise HTTPException(405, "Only a whole conversation can be deleted.", {"Allow": allowed})
         checkpoints.forget(id)
         pipeline.ledger.forget(id)
         await pipeline.store.flush(_PATIENCE)
