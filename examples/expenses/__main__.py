@@ -12,9 +12,8 @@ from tempfile import TemporaryDirectory
 import httpx
 
 from examples.expenses import model, tool
-from failsoft import AsyncClient
+from failsoft import AsyncClient, AsyncContext
 from failsoft.app import Address, Settings, listening, running
-from failsoft.client.context import AsyncContext
 
 INSTRUCTIONS = "You answer questions about expenses. Today is 2026-04-27."
 QUESTION = "How much did Employee B spend last quarter?"
