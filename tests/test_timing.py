@@ -11,7 +11,7 @@ CLOCK = Clock(now, now)
 async def run_out(countdown, first):
     """The time at which `countdown` ends a wait that begins with `first`."""
     try:
-        async with countdown:
+        with countdown:
             await first()
             await asyncio.sleep(1000)
     except TimeoutError:
@@ -39,7 +39,7 @@ async def test_overlapping_pauses_stop_both_limits_until_the_last_one_ends():
         with inner.paused():
             await asyncio.sleep(seconds)
 
-    async with outer:
+    with outer:
         assert await run_out(inner, lambda: asyncio.gather(ask(50), ask(100))) == 110
     assert outer.left == 2
 

@@ -71,7 +71,8 @@ class Flight:
 
     @property
     def identity(self) -> Identity:
-        self._identity = self._identity or self.upstream.identity(self.call, self.terms)
+        if self._identity is None:
+            self._identity = self.upstream.identity(self.call, self.terms)
         return self._identity
 
     def note(

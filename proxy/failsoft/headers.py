@@ -5,15 +5,16 @@ callers' copies apart, and is withheld from a fallback.
 """
 
 import re
-from collections.abc import Callable, Iterable
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from urllib.parse import unquote, unquote_plus
 
 from failsoft.model import Headers
 
-HOP_BY_HOP = frozenset(
+_HOP_BY_HOP = frozenset(
     {
-        *("connection", "keep-alive", "proxy-connection", "te", "trailer", "transfer-encoding", "upgrade"),
+        *("keep-alive", "proxy-connection", "te", "trailer", "transfer-encoding", "upgrade"),
         *("proxy-authenticate", "proxy-authorization", "host", "expect", "http2-settings", "alt-svc"),
     }
 )
@@ -40,20 +41,29 @@ _CLIMB = re.compile(r"[/\\]\.\.(?:[/\\;\s\x00]|$)")
 
 def climbs(path: str) -> bool:
     """Whether a path has `..` in any spelling: servers differ in what they decode, and in how many times."""
-    return _CLIMB.search(unquote(unquote(unquote(path)))) is not None
+    return _CLIMB.search(unquote(unquote(unquote(path))) if "%" in path else path) is not None
 
 
-def end_to_end(lines: Iterable[tuple[bytes, bytes]]) -> dict[str, str]:
-    """Header lines as a mapping. Bytes that aren't UTF-8 survive a round trip."""
-    headers: dict[str, str] = {}
-    for raw_name, raw_value in lines:
-        name, value = raw_name.decode("latin-1").lower(), raw_value.decode("utf-8", "surrogateescape")
-        headers[name] = f"{headers[name]}{'; ' if name == 'cookie' else ', '}{value}" if name in headers else value
-    for name in headers.get("connection", "").split(","):
-        headers.pop(name.strip().lower(), None)
-    for name in HOP_BY_HOP.intersection(headers):
-        del headers[name]
+def end_to_end(lines: Sequence[tuple[bytes, bytes]], errors: str = "surrogateescape") -> dict[str, str]:
+    """Header lines as a mapping. By default, bytes that aren't UTF-8 survive a round trip."""
+    headers = {_name(name): value.decode("utf-8", errors) for name, value in lines}
+    if len(headers) < len(lines):
+        values = defaultdict(list)
+        for name, value in lines:
+            values[_name(name)].append(value.decode("utf-8", errors))
+        headers = {name: ("; " if name == "cookie" else ", ").join(each) for name, each in values.items()}
+    headers.pop("", None)
+    if (named := headers.pop("connection", "keep-alive")) != "keep-alive":
+        for option in named.split(","):
+            headers.pop(option.strip().lower(), None)
     return headers
+
+
+@lru_cache(1024)
+def _name(raw: bytes) -> str:
+    """In lower case, or empty for one that goes no further."""
+    name = raw.decode("latin-1").lower()
+    return "" if name in _HOP_BY_HOP else name
 
 
 @lru_cache(1024)
@@ -62,6 +72,7 @@ def volatile(name: str) -> bool:
     return name in _TRACING or name in _VALIDATORS or name in _DELIVERY or name.startswith(_TRACING_PREFIXES)
 
 
+@lru_cache(1024)
 def anonymous(name: str) -> bool:
     """Whether a request header is known to say nothing about who sent it."""
     return name in _CONTENT or (volatile(name) and name != "baggage")

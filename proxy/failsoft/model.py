@@ -11,12 +11,20 @@ from collections.abc import AsyncIterator, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from enum import StrEnum
-from typing import Any, Literal, Self
+from typing import Any, Literal, Protocol, Self, TypeVar, dataclass_transform
+
+T = TypeVar("T")
 
 Headers = Mapping[str, str]
 
 ID_PATTERN = r"^[!-~]{1,128}$"
 """A turn or conversation id: at most 128 visible ASCII characters."""
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(field,))
+def value(cls: type[T]) -> type[T]:
+    """A dataclass that mypy holds frozen. One frozen at run time is slow to make, and each call makes a dozen."""
+    return dataclass(slots=True)(cls)
 
 
 class Reason(StrEnum):
@@ -128,7 +136,7 @@ DEGRADED_TURNS = frozenset({Disclosure.DISCLOSED, Disclosure.MISMATCHED, Disclos
 """The denominator of the disclosure rate."""
 
 
-@dataclass(frozen=True, slots=True)
+@value
 class Call:
     """What the agent asks of a tool. `path` and `query` stay percent-encoded, as they came."""
 
@@ -150,21 +158,27 @@ class Call:
     """The door's line back to the caller, for an upstream that speaks before it answers. Opaque to the pipeline."""
 
 
-@dataclass(frozen=True, slots=True)
-class Identity:
+class Identity(Protocol):
     """Digests that say when two calls are the same, and whose copies a call makes void."""
 
-    call: str
-    """The same question from the same caller."""
-    question: str
-    """The same question from anyone: what a `not_found` voids."""
-    location: str
-    """Any question about the same resource: what a write voids."""
-    caller: str
-    """Any question with the same credentials: what a 401 voids."""
+    @property
+    def call(self) -> str:
+        """The same question from the same caller."""
+
+    @property
+    def question(self) -> str:
+        """The same question from anyone: what a `not_found` voids."""
+
+    @property
+    def location(self) -> str:
+        """Any question about the same resource: what a write voids."""
+
+    @property
+    def caller(self) -> str:
+        """Any question with the same credentials: what a 401 voids."""
 
 
-@dataclass(frozen=True, slots=True)
+@value
 class Reply:
     """What a tool answered, decompressed."""
 
@@ -190,7 +204,7 @@ class Cut(Exception):
     """A stream broke off or stalled after it had begun."""
 
 
-@dataclass(frozen=True, slots=True)
+@value
 class Data:
     """What may be handed to the model: one valid JSON value or text, both in UTF-8, or binary."""
 
@@ -198,7 +212,7 @@ class Data:
     content: bytes
 
 
-@dataclass(frozen=True, slots=True)
+@value
 class Verdict:
     """What one attempt came to. No `reason` means healthy."""
 
@@ -219,7 +233,7 @@ class Verdict:
     """The caller's own deadline cut the attempt short, so it says nothing about the tool."""
 
 
-@dataclass(frozen=True, slots=True)
+@value
 class Failure:
     """What went wrong, what was done about it, and what is left to do."""
 
@@ -289,7 +303,7 @@ class Degraded:
         return " ".join(sentences)
 
 
-@dataclass(frozen=True, slots=True)
+@value
 class Outcome:
     """How a call ended."""
 
@@ -303,7 +317,7 @@ class Outcome:
     """The tool that answered instead."""
 
 
-@dataclass(frozen=True, slots=True)
+@value
 class Step:
     """One line of a call's timeline. `at` counts from the start of the call."""
 
@@ -317,7 +331,7 @@ class Step:
     worked: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@value
 class Record:
     """All that is remembered of a call. It holds no body, header or URL."""
 
@@ -346,7 +360,7 @@ class Record:
     """A write happened, or may have."""
 
 
-@dataclass(frozen=True, slots=True)
+@value
 class Result:
     """What the pipeline gives a door to render."""
 

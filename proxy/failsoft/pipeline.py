@@ -159,7 +159,7 @@ class Pipeline:
         contract = terms.contract
         seconds = min(contract.deadline, call.deadline or contract.deadline)
         deadline = Countdown(clock, seconds, parent.deadline, margin(parent)) if parent else Countdown(clock, seconds)
-        max_age = min((age for age in (contract.max_age, call.max_age) if age is not None), default=None)
+        max_age = _tighter(contract.max_age, call.max_age)
         effect = terms.effect(view, upstream.effect(call))
         hurried = deadline.shortened or seconds < contract.deadline
         route.retries.deposit()
@@ -211,6 +211,10 @@ class Pipeline:
         return route
 
 
+def _tighter(one: float | None, other: float | None) -> float | None:
+    return one if other is None else other if one is None else min(one, other)
+
+
 def _same_upstream(old: Contract, new: Contract) -> bool:
     """Certificates are read again on each reload, since their files may have changed under the same names."""
     keys = {"protocol", "upstream", "trust_annotations"}
@@ -220,7 +224,7 @@ def _same_upstream(old: Contract, new: Contract) -> bool:
 async def _within_deadline(resolve: Resolve, flight: Flight) -> Outcome:
     """Every policy keeps to the deadline by itself. This holds the promise if one does not, or has a bug."""
     try:
-        async with flight.deadline:
+        with flight.deadline:
             return await resolve(flight)
     except TimeoutError:
         return _refusal(flight, Verdict(Reason.TIMEOUT))

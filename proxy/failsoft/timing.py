@@ -6,8 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
-from types import TracebackType
-from typing import Self
+from typing import Any
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,32 +20,36 @@ class Clock:
 class Countdown:
     """A time limit that can start over (a tool reports progress) or stand still (a person is being asked).
 
-    One that runs `within` another ends at least `margin` before it. `async with` enforces it, by `TimeoutError`.
+    One that runs `within` another ends at least `margin` before it. `with` enforces it as `asyncio.timeout` would, by
+    cancelling the task and raising `TimeoutError`, at a third of the cost.
     """
 
-    __slots__ = ("_ends", "_margin", "_paused_at", "_pauses", "_seconds", "_ticks", "_timeout", "_within", "shortened")
+    _task: asyncio.Task[Any] | None = None
+    _alarm: asyncio.TimerHandle | None = None
+    _expired = False
+    _pauses, _paused_at = 0, 0.0
 
     def __init__(self, clock: Clock, seconds: float, within: "Countdown | None" = None, margin: float = 0) -> None:
         self._ticks, self._seconds, self._within, self._margin = clock.ticks, seconds, within, margin
-        self._timeout: asyncio.Timeout | None = None
-        self._pauses, self._paused_at = 0, 0.0
         self.restart()
 
     @property
     def left(self) -> float:
-        return self._ends - self._now()
+        return self._ends - (self._paused_at if self._pauses else self._ticks())
 
     def restart(self) -> None:
         room = self._within.left - self._margin if self._within else self._seconds
         self.shortened = room < self._seconds
-        self._ends = self._now() + min(room, self._seconds)
-        self._arm()
+        self._ends = (self._paused_at if self._pauses else self._ticks()) + (room if self.shortened else self._seconds)
+        if self._task:
+            self._arm()
 
     @contextmanager
     def paused(self) -> Iterator[None]:
         """Stops this countdown, and those that it runs within."""
         with self._within.paused() if self._within else nullcontext():
-            self._paused_at = self._now()
+            if not self._pauses:
+                self._paused_at = self._ticks()
             self._pauses += 1
             self._arm()
             try:
@@ -57,23 +60,33 @@ class Countdown:
                     self._ends += self._ticks() - self._paused_at
                     self._arm()
 
-    def _now(self) -> float:
-        return self._paused_at if self._pauses else self._ticks()
-
     def _arm(self) -> None:
-        if self._timeout and not self._timeout.expired():
-            self._timeout.reschedule(None if self._pauses else asyncio.get_running_loop().time() + self.left)
+        if self._alarm:
+            self._alarm.cancel()
+            self._alarm = None
+        if self._task and not self._pauses and not self._expired:
+            self._alarm = self._task.get_loop().call_later(self.left, self._expire)
 
-    async def __aenter__(self) -> Self:
-        self._timeout = await asyncio.timeout(self.left).__aenter__()
-        return self
+    def _expire(self) -> None:
+        assert self._task
+        self._expired = True
+        self._task.cancel()
 
-    async def __aexit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
-        timeout, self._timeout = self._timeout, None
-        assert timeout
-        await timeout.__aexit__(kind, error, trace)
+    def __enter__(self) -> None:
+        self._task = asyncio.current_task()
+        self._arm()
+
+    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: object) -> None:
+        task, self._task = self._task, None
+        self._arm()
+        if self._expired and task and task.uncancel() == 0 and kind is asyncio.CancelledError:
+            raise TimeoutError from error
+
+    async def __aenter__(self) -> None:
+        self.__enter__()
+
+    async def __aexit__(self, kind: type[BaseException] | None, error: BaseException | None, _: object) -> None:
+        self.__exit__(kind, error, _)
 
 
 class Window:

@@ -1,12 +1,14 @@
 """The HTTP door, in the envelope format."""
 
+import asyncio
 import base64
 import json
 
 import pytest
 
+from tests.support import until
 from tests.support.sidecar import raw_request
-from tests.support.tool import reply
+from tests.support.tool import hang, reply
 
 
 def request(target, *lines, method=b"GET"):
@@ -157,3 +159,14 @@ async def test_a_body_of_several_megabytes_arrives_whole(front, tool):
     body = bytes(range(256)) * 20_000
     await (await front()).post("/tools/stock", content=body)
     assert (tool.seen[0].body == body, tool.seen[0].headers.get("content-type")) == (True, None)
+
+
+@pytest.mark.parametrize("size", [0, 100_000, 3_000_000])
+async def test_a_caller_that_leaves_is_noticed_however_much_it_sent(front, tool, size):
+    sidecar = await front(upstream={"timeout": "1m"}, deadline="1m")
+    tool.script(hang)
+    call = asyncio.create_task(sidecar.post("/tools/stock", content=b"x" * size))
+    await until(lambda: tool.seen)
+    call.cancel()
+    await until(lambda: sidecar.metric("failsoft_calls_total", status="abandoned"))
+    assert await until(lambda: not tool.connections)

@@ -1,6 +1,7 @@
 """A whole sidecar, wired together."""
 
 import asyncio
+import gc
 import logging
 import os
 import signal
@@ -82,6 +83,9 @@ async def serve(settings: Settings) -> None:
             pipeline = sidecar.services.pipeline
             pipeline.observers.append(lines)
             asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, sidecar.reloader.ask)
+            # What start-up made is here to stay, and a call leaves no cycles: the collector has little to look for.
+            gc.freeze()
+            gc.set_threshold(20_000, 20, 20)
             log.info("serving %d tools at %s", len(pipeline.routes), sidecar.url)
             await stop.wait()
             log.info("draining")

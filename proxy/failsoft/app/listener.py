@@ -9,6 +9,7 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from failsoft.app.settings import Address, SettingsError
+from failsoft.server.asgi import Connection
 
 _KEEP_ALIVE = 75
 """Longer than clients keep an idle connection, so that it is never the sidecar that closes one under a write."""
@@ -33,6 +34,7 @@ async def listening(app: ASGIApp, address: Address, *, drain: float = 1) -> Asyn
     config = uvicorn.Config(
         app,
         interface="asgi3",
+        http=Connection,
         lifespan="off",
         ws="none",
         log_config=None,

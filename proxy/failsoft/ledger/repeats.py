@@ -36,10 +36,10 @@ def names(flight: Flight) -> tuple[str, str, str, str]:
 
 def check(flight: Flight) -> Verdict | None:
     """Holds back a call that must not be sent again, and readies one that may."""
-    if not any(flight.past.values()):
+    if not flight.past:
         return None
     doubted, rejected, invalid, _ = names(flight)
-    if doubt := _DOUBT.decode(flight.past[doubted]):
+    if doubt := _DOUBT.decode(flight.past.get(doubted)):
         flight.touched, flight.key = True, doubt.key
         if flight.effect is Effect.WRITE:
             return Verdict(doubt.reason, caveat="This same call was made before in this turn, so it was not sent.")
@@ -50,7 +50,7 @@ def check(flight: Flight) -> Verdict | None:
 def notes(flight: Flight, record: Record) -> dict[str, bytes | None]:
     """What changes in the turn's notes now that the call has ended."""
     reason = record.failure.reason if record.failure else None
-    if not reason and not record.wrote and not any(flight.past.values()):
+    if not reason and not record.wrote and not flight.past:
         return {}
     doubted, rejected, invalid, write = names(flight)
     changes: dict[str, bytes | None] = {}

@@ -11,7 +11,7 @@ from uuid import uuid4
 from failsoft.flight import Flight
 from failsoft.ledger import repeats
 from failsoft.ledger.disclosure import Report, Turn, assess
-from failsoft.model import Record
+from failsoft.model import Effect, Record, Stakes, Status, value
 from failsoft.store import Codec, Journal, Store
 
 CALLS_PER_TURN = 1000
@@ -19,7 +19,28 @@ CALLS_PER_TURN = 1000
 CALLS_PER_CONVERSATION = 200
 CONVERSATION_TTL = 24 * 3600.0
 
-_RECORD, _REPORT = Codec(Record), Codec(Report)
+
+@value
+class _Begun:
+    """The part of a `Record` that is known at admission. It reads back as one."""
+
+    id: str
+    tool: str
+    started: float
+    effect: Effect
+    stakes: Stakes
+    conversation: str | None
+    identity: str
+
+
+@value
+class _Ended:
+    """Enough of a `Record` to tell that its call was healthy."""
+
+    status: Status | None = None
+
+
+_RECORD, _BEGUN, _ENDED, _REPORT = Codec(Record), Codec(_Begun), Codec(_Ended), Codec(Report)
 _CALL = "call:"
 
 
@@ -33,9 +54,14 @@ class Ledger:
         call = flight.call
         if call.turn is None:
             return None
-        names, entry = repeats.names(flight), _RECORD.encode(flight.record())
+        names, same, stakes = repeats.names(flight), flight.identity.call, flight.terms.contract.stakes
+        entry = _BEGUN.encode(
+            _Begun(call.id, call.tool, flight.started, flight.effect, stakes, call.conversation, same)
+        )
         entered = await self._store.enter(call.turn, _CALL + call.id, entry, peek=names, lapse=self._lapse)
-        flight.place, flight.past = entered.count, dict(zip(names, entered.peeked, strict=True))
+        flight.place = entered.count
+        if any(entered.peeked):
+            flight.past = dict(zip(names, entered.peeked, strict=True))
         return entered.serial
 
     def finish(self, flight: Flight, record: Record) -> None:
@@ -67,8 +93,8 @@ class Ledger:
 
     async def sweep(self) -> None:
         """Counts the degraded turns that nobody reported in time."""
-        for turn in map(_read, await self._store.lapsed()):
-            if turn.disclosure:
+        for journal in await self._store.lapsed():
+            if not _all_ok(journal) and (turn := _read(journal)).disclosure:
                 self._ended(turn)
 
     async def history(self, conversation: str | None, turn: str | None = None) -> Sequence[Record]:
@@ -90,8 +116,13 @@ def _summary(record: Record) -> dict[str, bytes | None]:
     return {f"{_CALL}{record.tool}:{reason}:{record.source}": _RECORD.encode(replace(record, identity=None))}
 
 
+def _all_ok(journal: Journal) -> bool:
+    """An agent that sends only trace ids lets every turn lapse. Most are healthy, and need not be read in full."""
+    return all(_ENDED.decode(entry) == _Ended(Status.OK) for entry in journal.fields.values())
+
+
 def _read(journal: Journal) -> Turn:
-    entries = [_RECORD.decode(value) for name, value in journal.fields.items() if name.startswith(_CALL)]
+    entries = [_RECORD.decode(entry) for name, entry in journal.fields.items() if name.startswith(_CALL)]
     records = [record for record in entries if record]
     whole = journal.whole and len(records) == len(entries)
     return assess(journal.key, records, closed=journal.sealed, report=_REPORT.decode(journal.note), whole=whole)

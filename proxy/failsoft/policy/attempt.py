@@ -14,7 +14,7 @@ _DECLINED = frozenset(
     }
 )
 """The tool itself says that it did not do it."""
-_SLOW_ACTIONS = (Action.FALLBACK, Action.ESCALATE)
+_SLOW_ACTIONS = frozenset({Action.FALLBACK, Action.ESCALATE})
 
 
 def classified(send: Send) -> Attempt:
@@ -26,7 +26,7 @@ def classified(send: Send) -> Attempt:
         flight.attempts += 1
         verdict = None
         try:
-            async with timer:
+            with timer:
                 answer = await send(flight, exchange)
             verdict = judge(flight, answer) if isinstance(answer, Reply) else answer
         except TimeoutError:
@@ -58,7 +58,7 @@ def too_old(flight: Flight, age: float) -> bool:
 def margin(flight: Flight, reason: Reason | None = None) -> float:
     """How long before the deadline attempts must end, to leave time for what follows a failure for `reason`."""
     whole = flight.deadline.left + flight.clock.ticks() - flight.began
-    if reason and any(action in _SLOW_ACTIONS for action in flight.terms.row(reason).do):
+    if reason and not _SLOW_ACTIONS.isdisjoint(flight.terms.rows[reason].do):
         return whole / 5
     return min(whole / 20, 0.25)
 

@@ -5,18 +5,16 @@ leaves a mark that hides every copy stamped before it, so a slow old reply can't
 kept, and classified again when it is served: a copy obeys the contract of today.
 """
 
-from dataclasses import dataclass
-
 from failsoft.contract import Row
 from failsoft.flight import Attempt, Flight, Resolve
 from failsoft.headers import credential
-from failsoft.model import Action, Effect, Outcome, Reason, Reply, Source, Status, Verdict
+from failsoft.model import Action, Effect, Outcome, Reason, Reply, Source, Status, Verdict, value
 from failsoft.policy.attempt import judge, too_old
 from failsoft.policy.outcomes import substitute
 from failsoft.store import Codec, Store
 
 
-@dataclass(frozen=True, slots=True)
+@value
 class _Head:
     """The first line of a stored copy. The body and the native message follow it as they came."""
 
@@ -97,7 +95,7 @@ def _storable(flight: Flight, reply: Reply) -> bool:
 
 
 def pack(reply: Reply) -> bytes:
-    headers = {name: value for name, value in reply.headers.items() if value.isprintable() and not credential(name)}
+    headers = {name: text for name, text in reply.headers.items() if text.isprintable() and not credential(name)}
     head = _HEAD.encode(_Head(reply.status, headers, reply.received, len(reply.body)))
     return b"".join((head, b"\n", reply.body, reply.native))
 

@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Collection, Iterable, Mapping
 from typing import Any, TypedDict, TypeVar
 
 from starlette.types import Receive, Scope, Send
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from failsoft.envelope import rejection
 from failsoft.headers import end_to_end
@@ -54,10 +55,11 @@ def call_id() -> str:
 
 def request_headers(scope: Scope) -> dict[str, str]:
     """aiohttp would silently leave out bytes that aren't UTF-8, and so might turn one user's name into another's."""
-    for name, value in scope["headers"]:
-        if not value.isascii() and value.decode(errors="ignore").encode() != value:
-            raise Rejection(400, f"The header {name.decode('latin-1')} must be ASCII or UTF-8.")
-    return end_to_end(scope["headers"])
+    try:
+        return end_to_end(scope["headers"], "strict")
+    except UnicodeDecodeError as error:
+        name = next(name for name, value in scope["headers"] if value == error.object)
+        raise Rejection(400, f"The header {name.decode('latin-1')} must be ASCII or UTF-8.") from None
 
 
 def forwarded(headers: Headers) -> dict[str, str]:
@@ -129,6 +131,48 @@ async def _soon(receive: Receive) -> Mapping[str, Any]:
 def _check_size(size: int, limit: int) -> None:
     if size > limit:
         raise Rejection(413, f"The request's body is over the limit of {limit:d} bytes.")
+
+
+class Connection(HttpToolsProtocol):
+    """Tells each request, by `scope["state"]["closed"]`, when its caller leaves.
+
+    ASGI's own way is a second task for each call that waits on `receive`, which is a tenth of what a call costs.
+    """
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self.app_state = {"closed": self.loop.create_future()}
+
+    def on_message_complete(self) -> None:
+        super().on_message_complete()
+        if not self.pipeline:  # a large body pauses reading, and a paused socket does not show that it has closed
+            self.flow.resume_reading()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(exc)
+        self.app_state["closed"].set_result(None)
+
+
+async def unless_gone(scope: Scope, work: Awaitable[T]) -> T:
+    """Awaits `work`, but cancels it and raises `Gone` if the caller leaves."""
+    task, closed = asyncio.current_task(), scope["state"]["closed"]
+    assert task
+    waiting = True
+
+    def cancel(_: object) -> None:
+        if waiting:
+            task.cancel()
+
+    closed.add_done_callback(cancel)
+    try:
+        return await work
+    except asyncio.CancelledError:
+        if closed.done() and task.uncancel() == 0:
+            raise Gone from None
+        raise
+    finally:
+        waiting = False
+        closed.remove_done_callback(cancel)
 
 
 async def while_connected(receive: Receive, work: Awaitable[T]) -> T:

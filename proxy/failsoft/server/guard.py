@@ -6,14 +6,13 @@ browser happens to have open: that is a cross-site request, or by DNS rebinding 
 
 import hmac
 from dataclasses import dataclass
+from functools import lru_cache
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 from starlette.types import Scope
 
 from failsoft.server.asgi import Rejection
-
-_READ = frozenset({b"failsoft-token", b"host", b"origin", b"sec-fetch-site", b"sec-fetch-dest"})
 
 
 def is_loopback(host: str) -> bool:
@@ -34,24 +33,25 @@ class Guard:
 
     def check(self, scope: Scope, *, page: bool = False) -> None:
         """Raises unless the request may go on. A link on another site may lead to a `page`, which changes nothing."""
-        headers = {name: value for name, value in scope["headers"] if name in _READ}
+        headers = dict(scope["headers"])
         if self.token:
             if not self.accepts(headers.get(b"failsoft-token", b"")):
                 raise Rejection(401, "This sidecar needs its token, in the Failsoft-Token header.")
             return
-        host = headers.get(b"host", b"localhost").decode("latin-1").lower()
-        if self.loopback and not is_loopback(_hostname(host)):
+        host = headers.get(b"host", b"localhost")
+        if self.loopback and not _names_loopback(host):
             raise Rejection(403, "Without FAILSOFT_TOKEN, the Host must be localhost or a loopback address.")
         if page and scope["method"] == "GET" and headers.get(b"sec-fetch-dest") == b"document":
             return
         origin = headers.get(b"origin")
-        foreign = origin is not None and origin.decode("latin-1").lower().partition("://")[2] != host
+        foreign = origin is not None and origin.lower().partition(b"://")[2] != host.lower()
         if foreign or headers.get(b"sec-fetch-site") in (b"cross-site", b"same-site"):
             raise Rejection(403, "Without FAILSOFT_TOKEN, a browser's cross-site request is refused.")
 
 
-def _hostname(host: str) -> str:
+@lru_cache(64)
+def _names_loopback(host: bytes) -> bool:
     try:
-        return urlsplit(f"//{host}").hostname or ""
+        return is_loopback(urlsplit(f"//{host.decode()}").hostname or "")
     except ValueError:
-        return ""
+        return False

@@ -45,7 +45,7 @@ class ToolsDoor:
                 await send({"type": "http.response.body", "body": chunk, "more_body": True})
 
         raw = contract.format == "raw"
-        result = await asgi.while_connected(receive, pipeline.handle(route, call, relay if raw else None))
+        result = await asgi.unless_gone(scope, pipeline.handle(route, call, relay if raw else None))
         if not raw:
             await formats.send_envelope(send, result, links)
         elif not streamed:

@@ -21,36 +21,58 @@ _BACKLOG = 20_000
 _FINE = (Disclosure.CLEAN, Disclosure.DISCLOSED, Disclosure.UNKNOWN)
 
 
+class _CallLine(msgspec.Struct, omit_defaults=True, gc=False):
+    time: datetime
+    level: str
+    event: str
+    call_id: str
+    tool: str
+    status: str
+    attempts: int
+    elapsed_ms: float
+    upstream_status: int | None = None
+    source: str | None = None
+    operation: str | None = None
+    intent: str | None = None
+    turn: str | None = None
+    conversation: str | None = None
+    reason: str | None = None
+    action: str | None = None
+    note: str | None = None
+    write: str | None = None
+
+
 class Log(logging.Handler):
     """Observes the pipeline, and takes the standard library's log records too."""
 
     def __init__(self, descriptor: int) -> None:
         super().__init__()
         self._descriptor = descriptor
-        self._lines: deque[dict[str, Any]] = deque()
+        self._lines: deque[object] = deque()
         self._dropped = self._owned_up = 0  # each is written by one thread only
         self._stop = threading.Event()
 
     def call(self, record: Record) -> None:
-        line = {
-            "time": datetime.fromtimestamp(record.started, UTC),
-            "level": "info" if record.status in (Status.OK, Status.REJECTED) else "warning",
-            "event": "call",
-            "call_id": record.id,
-            "tool": record.tool,
-            "status": record.status or "abandoned",
-            "attempts": record.attempts,
-            "upstream_status": record.upstream_status,
-            "elapsed_ms": round(record.elapsed * 1000, 1),
-            "source": record.source,
-            "operation": record.operation,
-            "intent": record.intent,
-            "turn": record.turn,
-            "conversation": record.conversation,
-        }
+        level = "info" if record.status in (Status.OK, Status.REJECTED) else "warning"
+        line = _CallLine(
+            datetime.fromtimestamp(record.started, UTC),
+            level,
+            "call",
+            record.id,
+            record.tool,
+            record.status or "abandoned",
+            record.attempts,
+            int(record.elapsed * 10_000) / 10,
+            record.upstream_status,
+            record.source,
+            record.operation,
+            record.intent,
+            record.turn,
+            record.conversation,
+        )
         if failure := record.failure:
-            line |= {"reason": failure.reason, "action": failure.action, "note": failure.caveat}
-            line["write"] = "unknown" if failure.write_unknown else None
+            line.reason, line.action, line.note = failure.reason, failure.action, failure.caveat
+            line.write = "unknown" if failure.write_unknown else None
         self._add(line)
 
     def turn(self, turn: Turn) -> None:
@@ -69,7 +91,7 @@ class Log(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         self._add(_line(record.levelname.lower(), "log", message=self.format(record).encode(errors="replace").decode()))
 
-    def _add(self, line: dict[str, Any]) -> None:
+    def _add(self, line: object) -> None:
         if len(self._lines) < _BACKLOG:
             self._lines.append(line)
         else:
@@ -99,12 +121,12 @@ class Log(logging.Handler):
         if dropped := self._dropped - self._owned_up:
             self._owned_up += dropped
             lines.append(_line("warning", "log", message=f"{dropped} lines were dropped: the log is not being read"))
-        stated = [{name: value for name, value in line.items() if value is not None} for line in lines]
-        pending = memoryview(msgspec.json.Encoder().encode_lines(stated))
+        pending = memoryview(msgspec.json.Encoder().encode_lines(lines))
         with suppress(OSError):  # nobody is reading any more
             while pending:
                 pending = pending[os.write(self._descriptor, pending) :]
 
 
 def _line(level: str, event: str, **fields: Any) -> dict[str, Any]:
-    return {"time": datetime.now(UTC), "level": level, "event": event, **fields}
+    stated = {name: value for name, value in fields.items() if value is not None}
+    return {"time": datetime.now(UTC), "level": level, "event": event, **stated}

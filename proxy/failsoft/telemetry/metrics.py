@@ -75,7 +75,8 @@ class Metrics(Collector):
             self.tools[step.tool].attempts += step.kind == "attempt"
             if step.reason:
                 self.tools[step.tool].failures[step.reason] += 1
-        tally.actions[Action.RETRY] += record.attempts > 1
+        if record.attempts > 1:
+            tally.actions[Action.RETRY] += 1
         if record.failure:
             tally.actions[record.failure.action] += 1
         if record.status is Status.DEGRADED and record.as_of is not None:

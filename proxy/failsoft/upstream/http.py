@@ -1,7 +1,7 @@
 """A tool that speaks plain HTTP. The request goes out byte for byte, and only safe redirects are followed."""
 
 import string
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from urllib.parse import quote
 
 import aiohttp
@@ -12,7 +12,7 @@ from failsoft.contract import Contract, Terms
 from failsoft.contract.when import View
 from failsoft.flight import Exchange, Flight
 from failsoft.headers import credential, filter_query, without_credentials
-from failsoft.model import Call, Effect, Identity, Reply, Verdict
+from failsoft.model import Call, Effect, Identity, Reply, Verdict, value
 from failsoft.upstream import wire
 from failsoft.upstream.identity import identify
 
@@ -21,7 +21,7 @@ _REDIRECTS = frozenset({301, 302, 303, 307, 308})
 _MOST_REDIRECTS = 5
 
 
-@dataclass(frozen=True, slots=True)
+@value
 class _Request:
     method: str
     url: URL
@@ -119,7 +119,7 @@ class HttpUpstream:
             return replace(request, url=target, headers=headers)
         # Turning a write into a GET is right after "see other". After "moved" it would report a write never made.
         if response.status == 303 or (response.status == 302 and request.method == "POST"):
-            headers = {name: value for name, value in headers.items() if not name.startswith("content-")}
+            headers = {name: text for name, text in headers.items() if not name.startswith("content-")}
             return _Request("GET", target, headers, b"")
         return None
 

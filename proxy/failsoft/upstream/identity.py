@@ -9,6 +9,8 @@ from failsoft.contract import Terms
 from failsoft.headers import anonymous, volatile
 from failsoft.model import Headers, Identity
 
+_Pairs = list[tuple[str, str]]
+
 _LARGEST_CANONICAL = 1 << 20
 _decode = msgspec.json.Decoder(float_hook=Decimal).decode
 _encode = msgspec.json.Encoder(order="sorted", decimal_format="number").encode
@@ -20,15 +22,34 @@ def identify(
     """`headers` are as they will be sent, the contract's included. `credentials` are any that travel elsewhere."""
     contract = terms.contract
     ignored = (*contract.cache.ignore_headers, contract.idempotency_header)
-    stable = sorted(pair for pair in headers.items() if not volatile(pair[0]) and pair[0] not in ignored)
-    who = [pair for pair in stable if not anonymous(pair[0])]
-    question = _digest(repr((location, query)), _canonical(body, headers))
-    return Identity(
-        call=_digest(repr((contract.tool, method, question, stable))),
-        question=question,
-        location=_digest(location.rstrip("/")),
-        caller=_digest(repr((contract.tool, who, credentials))),
-    )
+    stable = sorted([pair for pair in headers.items() if not volatile(pair[0]) and pair[0] not in ignored])
+    return _Identity(contract.tool, method, location, query, _canonical(body, headers), stable, credentials)
+
+
+class _Identity:
+    """Every call needs `call`. The others matter only when something has failed or been written."""
+
+    __slots__ = ("_body", "_credentials", "_headers", "_location", "_query", "_tool", "call")
+
+    def __init__(
+        self, tool: str, method: str, location: str, query: str, body: bytes, headers: _Pairs, credentials: str
+    ) -> None:
+        self._tool, self._location, self._query, self._body = tool, location, query, body
+        self._headers, self._credentials = headers, credentials
+        self.call = _digest(("call", tool, method, location, query, headers), body)
+
+    @property
+    def question(self) -> str:
+        return _digest(("question", self._location, self._query), self._body)
+
+    @property
+    def location(self) -> str:
+        return _digest(("location", self._location.rstrip("/")))
+
+    @property
+    def caller(self) -> str:
+        who = [pair for pair in self._headers if not anonymous(pair[0])]
+        return _digest(("caller", self._tool, who, self._credentials))
 
 
 def _canonical(body: bytes, headers: Headers) -> bytes:
@@ -41,7 +62,7 @@ def _canonical(body: bytes, headers: Headers) -> bytes:
         return body
 
 
-def _digest(text: str, body: bytes = b"") -> str:
-    digest = blake2b(text.encode("utf-8", "surrogateescape"), digest_size=16)
+def _digest(parts: tuple[object, ...], body: bytes = b"") -> str:
+    digest = blake2b(_encode(parts), digest_size=16)
     digest.update(body)
     return digest.hexdigest()
