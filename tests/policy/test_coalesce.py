@@ -46,3 +46,10 @@ async def test_writes_never_share():
     rig = Rig(coalesce=True)
     await asyncio.gather(rig.call("POST"), rig.call("POST"))
     assert len(rig.tool.seen) == 2
+
+
+@virtual
+async def test_a_hedge_races_the_shared_request():
+    rig = Rig(coalesce=True, retry={"hedge_after": "100ms"})
+    rig.tool.script(HANGS, GOOD)
+    assert (await rig.call())["meta"]["elapsed_ms"] == 110

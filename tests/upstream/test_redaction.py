@@ -1,6 +1,9 @@
 import asyncio
+import gzip
+from contextlib import nullcontext
 from urllib.parse import quote
 
+import httpx
 import pytest
 
 from failsoft.contract import Contract
@@ -48,3 +51,13 @@ def test_among_many_secrets_a_tool_is_searched_for_its_own():
     upstream = {"url": "http://t.test?key=secret-01", "headers": {"authorization": "Basic dTpzZWNyZXQtMDI="}}
     redact = Redactor.of(Contract(tool="t", upstream=upstream), [f"secret-{n:02}" for n in range(99)])
     assert redact(b"secret-01 secret-02 secret-03") == b"[redacted] [redacted] secret-03"
+
+
+@pytest.mark.parametrize("whole", [True, False])
+async def test_and_one_in_a_compressed_stream_which_must_end_properly(secretive, tool, whole):
+    packed = gzip.compress(f"data: {SECRET}\n\n".encode() * 20_000)
+    headers = {"content-type": "text/event-stream", "content-encoding": "gzip"}
+    sidecar = await secretive(format="raw")
+    tool.script(reply(headers=headers, body=packed if whole else packed[:-8]))
+    with nullcontext() if whole else pytest.raises(httpx.RemoteProtocolError):
+        assert (await sidecar.get("/tools/stock")).content.split(b"\n\n") == [b"data: [redacted]"] * 20_000 + [b""]

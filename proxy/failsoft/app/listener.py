@@ -1,6 +1,7 @@
 """An ASGI app on a socket, for as long as a block runs."""
 
 import asyncio
+import logging
 import socket
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
@@ -13,6 +14,9 @@ from failsoft.server.asgi import Connection
 
 _KEEP_ALIVE = 75
 """Longer than clients keep an idle connection, so that it is never the sidecar that closes one under a write."""
+
+# Leaving a response unfinished is how ASGI aborts a connection. The call's own log line says why.
+logging.getLogger("uvicorn.error").addFilter(lambda line: "without completing response" not in str(line.msg))
 
 
 class _Server(uvicorn.Server):

@@ -5,7 +5,7 @@ its own until the last of them has left, so that no caller's impatience becomes 
 """
 
 import asyncio
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from failsoft.flight import Exchange, Flight, Send
 from failsoft.model import Effect, Reply, Verdict
@@ -15,7 +15,7 @@ from failsoft.model import Effect, Reply, Verdict
 class _Shared:
     request: asyncio.Future[Reply | Verdict]
     exchange: Exchange
-    callers: int = 0
+    callers: set[Flight] = field(default_factory=set)
 
 
 def coalesced(inner: Send) -> Send:
@@ -32,20 +32,22 @@ def coalesced(inner: Send) -> Send:
         key = flight.identity.call
         if not (shared := joinable.get(key)):
             shared = joinable[key] = _Shared(asyncio.ensure_future(inner(flight, exchange)), exchange)
-        answer = await join(key, shared, exchange)
+        if flight in shared.callers:  # a hedge must not join the request that it races
+            return await inner(flight, exchange)
+        answer = await join(key, shared, flight, exchange)
         if shared.exchange is exchange or isinstance(answer, Verdict):
             return answer
         return await inner(flight, exchange) if answer.stream or answer.interim else replace(answer, cookies=())
 
-    async def join(key: str, shared: _Shared, exchange: Exchange) -> Reply | Verdict:
-        shared.callers += 1
+    async def join(key: str, shared: _Shared, flight: Flight, exchange: Exchange) -> Reply | Verdict:
+        shared.callers.add(flight)
         try:
             return await asyncio.shield(shared.request)
         finally:
             exchange.left, exchange.answered = shared.exchange.left, shared.exchange.answered
             if joinable.get(key) is shared:  # once anyone has given up on a request, nobody new waits for it
                 del joinable[key]
-            shared.callers -= 1
+            shared.callers.remove(flight)
             if not shared.callers:
                 shared.request.cancel()
 

@@ -128,7 +128,7 @@ class HttpUpstream:
         headers, cookies = wire.reply_headers(response)
         if contract.format == "raw" and status == 200 and response.content_type == "text/event-stream":
             flight.defer(response.close)
-            stream = wire.relay(response, contract.upstream.idle_timeout)
+            stream = wire.relay(response, headers, contract.upstream.idle_timeout)
             return Reply(status, headers, b"", flight.clock.now(), cookies, redirects, stream=stream)
         try:
             body = await wire.read(response, headers, contract.limits.reply)

@@ -177,8 +177,16 @@ def _inflate(body: bytes, coding: str, most: int) -> bytes:
     return body
 
 
-async def relay(response: aiohttp.ClientResponse, idle: float) -> AsyncIterator[bytes]:
-    """The body as it arrives. Raises `Cut` if it breaks off, or is silent for `idle` seconds."""
+def relay(response: aiohttp.ClientResponse, headers: dict[str, str], idle: float) -> AsyncIterator[bytes]:
+    """The body as it arrives, decompressed. It raises `Cut` if it breaks off, or is silent for `idle` seconds."""
+    coding = headers.pop("content-encoding", "identity").strip().lower()
+    if coding not in ("identity", "gzip", "x-gzip", "deflate"):
+        raise Undecodable
+    chunks = _arriving(response, idle)
+    return chunks if coding == "identity" else _inflating(chunks)
+
+
+async def _arriving(response: aiohttp.ClientResponse, idle: float) -> AsyncIterator[bytes]:
     while True:
         try:
             async with asyncio.timeout(idle):
@@ -188,3 +196,16 @@ async def relay(response: aiohttp.ClientResponse, idle: float) -> AsyncIterator[
         if not chunk:
             return
         yield chunk
+
+
+async def _inflating(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+    inflater = zlib.decompressobj(32 + zlib.MAX_WBITS)  # with either header
+    try:
+        async for chunk in chunks:
+            while piece := inflater.decompress(chunk, 1 << 16):
+                chunk = inflater.unconsumed_tail
+                yield piece
+    except zlib.error as error:
+        raise Cut from error
+    if not inflater.eof:
+        raise Cut
