@@ -138,3 +138,9 @@ async def test_an_interrupted_eval_keeps_what_has_run_and_does_not_pass(evaluate
     evaluation = asyncio.create_task(evaluate(agent, DOWN, {"query": "stop"}, {}))
     found = await evaluation
     assert (rules(found), found.interrupted, found.passed) == ([[]], True, False)
+
+
+async def test_a_function_that_returns_rubbish_is_started_anew(evaluate, tmp_path):
+    (tmp_path / "mine.py").write_text("asked = []\ndef agent(request):\n    asked.append(1)\n    return len(asked)")
+    found = await evaluate(f"{tmp_path}/mine.py:agent", {}, {})
+    assert messages(found) == ["the agent must return {answer, degraded}, and it returned 1"] * 2

@@ -35,6 +35,9 @@ class Program(Protocol):
     async def ask(self, request: Mapping[str, Any]) -> Any:
         """Raises `Failed`."""
 
+    async def stop(self) -> None:
+        """Ends whatever it has left running, if that can be done. It can be asked again afterwards."""
+
     def output(self) -> str:
         """The end of what it has printed since this was last asked."""
 
@@ -109,6 +112,9 @@ class _Endpoint:
         if not response.is_success:
             raise Failed(f"answered with HTTP {response.status_code} {content[:200].decode(errors='replace')}".strip())
         return _decoded(content)
+
+    async def stop(self) -> None:
+        """Hanging up was all that could be done."""
 
     def output(self) -> str:
         return ""

@@ -84,6 +84,7 @@ class Runner:
             answer = await self._ask(scenario.query)
         except Failed as failure:
             error = f"{when}the agent {failure}"
+            await self.agent.stop()
         self._done += 1
         return Evidence(answer, take.calls(), faults, error, time.monotonic() - began, self.agent.output())
 
