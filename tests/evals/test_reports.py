@@ -1,3 +1,4 @@
+import io
 import json
 from xml.etree import ElementTree
 
@@ -32,6 +33,9 @@ async def test_the_table_shows_the_agents_text_as_text(found, capsys, monkeypatc
     assert f"FAIL  {NAME}" in out
     assert "66.6% (2 of 3 disclosed, target 97%)" in out
     assert out.endswith("2 of 4 scenarios failed.\n")
+    monkeypatch.setattr("sys.stdout", narrow := io.TextIOWrapper(io.BytesIO(), "ascii", write_through=True))
+    reports.show(found)
+    assert SPELT_OUT.encode("ascii", "replace") in narrow.buffer.getvalue()
 
 
 async def test_junit_is_well_formed_and_json_keeps_the_text_whole(found):

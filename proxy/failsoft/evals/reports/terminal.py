@@ -1,8 +1,10 @@
 """The progress bar and the table. All text goes in as `Text`, which rich does not read as markup."""
 
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from io import TextIOWrapper
 
 from rich import box
 from rich.console import Console
@@ -43,6 +45,8 @@ def progress_bar() -> Iterator[Progress]:
 
 
 def show(found: Evaluation) -> None:
+    if isinstance(sys.stdout, TextIOWrapper):  # an agent may say what the terminal's encoding can't
+        sys.stdout.reconfigure(errors="replace")
     out = Console(highlight=False)
     if not out.is_terminal and "COLUMNS" not in os.environ:
         out.width = _LOG_WIDTH
