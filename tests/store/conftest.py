@@ -1,4 +1,4 @@
-from contextlib import AsyncExitStack, contextmanager
+from contextlib import contextmanager
 
 import pytest
 
@@ -10,33 +10,35 @@ from tests.support.stores import until
 
 
 @pytest.fixture
-def redis():
-    with RedisServer() as server:
-        yield server
+def redis(stack):
+    return stack.enter_context(RedisServer())
 
 
 @pytest.fixture
-async def line(redis):
-    async with Line(redis) as line:
-        yield line
+async def line(redis, stack):
+    return await stack.enter_async_context(Line(redis))
 
 
 @pytest.fixture
-async def replica(monkeypatch):
-    """Starts a store for a URL, which is stopped after the test. It finds its way back sooner than a real one."""
+def brisk(monkeypatch):
+    """A store finds its way back sooner than a real one."""
     monkeypatch.setattr(store, "_HEARTBEAT", 0.02)
     monkeypatch.setattr(outbox, "_RETRY", 0.02)
     monkeypatch.setattr(health, "SETTLING", 0.0)
-    async with AsyncExitStack() as stack:
 
-        async def start(url, namespace="test", *, up=True, **rooms):
-            started = store.RedisStore(parse_address(url), namespace, Bounds(), **rooms)
-            await stack.enter_async_context(started.running())
-            await until(lambda: started.up == up)
-            return started
 
-        yield start
-        monkeypatch.setattr(store, "_PARTING", 0.0)
+@pytest.fixture
+async def replica(brisk, stack, monkeypatch):
+    """Starts a store for a URL, which is stopped after the test."""
+
+    async def start(url, namespace="test", *, up=True, **rooms):
+        started = store.RedisStore(parse_address(url), namespace, Bounds(), **rooms)
+        await stack.enter_async_context(started.running())
+        await until(lambda: started.up == up)
+        return started
+
+    yield start
+    monkeypatch.setattr(store, "_PARTING", 0.0)
 
 
 @pytest.fixture

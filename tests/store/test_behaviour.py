@@ -2,7 +2,9 @@
 
 import asyncio
 import os
+import re
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 import trustme
@@ -30,14 +32,20 @@ def secured(folder):
         yield f"rediss://127.0.0.1:{port}?ssl_ca_certs={folder}/ca.pem&{login}"
 
 
+def add_the_documented_user(server, *more):
+    rules = re.search(r"`(~failsoft:[^`]+)`", (Path(__file__).parents[2] / "docs/redis.md").read_text())[1]
+    server.client.execute_command("ACL", "SETUSER", "failsoft", "on", ">p@ss/word", *rules.split(), *more)
+
+
 @pytest.fixture(scope="module", params=["memory", "redis", "tls", "sentinel", "cluster"])
 def url(request, tmp_path_factory):
     match request.param:
         case "memory":
             yield "memory"
         case "redis":
-            with RedisServer(password="p@ss/word") as server:
-                yield f"redis://:p%40ss%2Fword@{server.address}/3"
+            with RedisServer(password="admin") as server:
+                add_the_documented_user(server)
+                yield f"redis://failsoft:p%40ss%2Fword@{server.address}/3"
         case "tls":
             with secured(tmp_path_factory.mktemp("tls")) as url:
                 yield url
@@ -46,7 +54,9 @@ def url(request, tmp_path_factory):
                 yield f"redis+sentinel://:secret@{sentinel.address}/main/1?sentinel_password=watch-secret"
         case "cluster":
             with cluster() as nodes:
-                yield f"redis+cluster://{nodes[0].address},{nodes[1].address}"
+                for node in nodes:
+                    add_the_documented_user(node, "+cluster|slots")
+                yield f"redis+cluster://failsoft:p%40ss%2Fword@{nodes[0].address},{nodes[1].address}"
 
 
 @pytest.fixture

@@ -163,12 +163,14 @@ async def test_a_refused_login_is_logged_once_without_the_password(config, repli
 async def test_answers_that_are_each_in_time_but_too_slow_together_are_an_outage(line, replica, patient):
     store = await replica(line.url)
     line.delay = 0.06
+    totals = []
     with patient():
-        assert [await store.add("cost", 1, ttl=60) for _ in range(5)] == [1, 2, 3, 4, 5]
-        await until(lambda: not store.up)
+        while store.up:
+            totals.append(await store.add("cost", 1, ttl=60))
+    assert totals == list(range(1, len(totals) + 1))
     line.delay = 0
     await until(lambda: store.up)
-    assert await store.add("cost", 0, ttl=60) == 5
+    assert await store.add("cost", 0, ttl=60) == len(totals)
 
 
 async def test_a_busy_event_loop_is_not_an_outage(redis, replica, patient, caplog):

@@ -76,10 +76,14 @@ class Health:
             del self._waits[future]
         _spent.set((self._idle - idle, *spent[: IN_A_ROW - 2]))
 
+    def afresh(self) -> None:
+        """Gives this task its whole allowance: a job that repeats is not one long call."""
+        _spent.set(())
+
     async def try_again(self, future: asyncio.Future[None]) -> None:
         """An outage is over once Redis answers so soon that a call could afford it each time."""
         failures = self._failures
-        _spent.set(())
+        self.afresh()
         await self.wait(future)
         if failures != self._failures or (failures and _spent.get()[0] > ALLOWANCE / IN_A_ROW):
             return

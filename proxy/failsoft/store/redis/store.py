@@ -68,6 +68,7 @@ class RedisStore:
         while True:
             self._copies.listen()
             if self.up:
+                self._health.afresh()
                 await self._health.wait(self._outbox.sent())
             else:
                 await self._outbox.sent()
@@ -165,6 +166,7 @@ class RedisStore:
             hand_out(seal.reply)
 
     async def lapsed(self) -> Sequence[Journal]:
+        self._health.afresh()
         await self._mirror.tidy(lapsing=self._health.settled)
         for _ in range(_LAPSE_PAGES):
             if not self._health.settled or await self._lapse_a_page() < PAGE:
