@@ -5,8 +5,8 @@ import pytest
 from failsoft.store import Bounds
 from failsoft.store.redis import health, outbox, store
 from failsoft.store.redis.address import parse_address
+from tests.support import until
 from tests.support.redis import Line, RedisServer
-from tests.support.stores import until
 
 
 @pytest.fixture
@@ -31,14 +31,17 @@ def brisk(monkeypatch):
 async def replica(brisk, stack, monkeypatch):
     """Starts a store for a URL, which is stopped after the test."""
 
+    stores = []
+
     async def start(url, namespace="test", *, up=True, **rooms):
-        started = store.RedisStore(parse_address(url), namespace, Bounds(), **rooms)
+        stores.append(started := store.RedisStore(parse_address(url), namespace, Bounds(), **rooms))
         await stack.enter_async_context(started.running())
         await until(lambda: started.up == up)
         return started
 
     yield start
-    monkeypatch.setattr(store, "_PARTING", 0.0)
+    # Cut short in the middle of a batch, a TLS connection would still be closing when the test's loop ends.
+    monkeypatch.setattr(store, "_PARTING", 5.0 if all(started.up for started in stores) else 0.0)
 
 
 @pytest.fixture

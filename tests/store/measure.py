@@ -10,9 +10,9 @@ import aiohttp
 import uvloop
 
 from failsoft.store import Bounds, open_store
+from tests.support import until
 from tests.support.redis import Line, RedisServer, cluster
 from tests.support.sidecar import as_process, metric, write_contracts
-from tests.support.stores import until
 from tests.support.tool import Tool
 
 

@@ -10,9 +10,9 @@ import pytest
 import trustme
 
 from failsoft.store import Bounds, Entered, open_store
-from tests.support import free_port
+from tests.support import free_port, until
 from tests.support.redis import RedisServer, cluster, watched_pair
-from tests.support.stores import enter, lapses, seal, until
+from tests.support.stores import enter, lapses, seal
 
 pytestmark = pytest.mark.usefixtures("patient")
 

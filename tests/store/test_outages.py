@@ -8,9 +8,9 @@ import time
 import pytest
 
 from failsoft.store import Bounds, Entered, open_store
-from tests.support import free_port
+from tests.support import free_port, until
 from tests.support.redis import RedisServer, cluster, watched_pair
-from tests.support.stores import enter, lapses, seal, until
+from tests.support.stores import enter, lapses, seal
 
 pytestmark = pytest.mark.usefixtures("patient")
 
@@ -100,29 +100,29 @@ async def test_under_load_nothing_is_lost_or_doubled(fault, redis, replica, pati
     assert [cause in line and redis.address in line for line in warnings(caplog)] == [True, True]
 
 
-async def test_sentinel_fails_over_from_a_killed_primary(replica):
-    with watched_pair("main", "secret") as (primary, standby, sentinel):
-        hosts = f"127.0.0.1:{free_port()},{sentinel.address}"
-        url = f"redis+sentinel://:secret@{hosts}/main?sentinel_password=watch-secret"
-        async with Load(await replica(url), await replica(url)) as load:
-            primary.kill()
-            await until(lambda: not any(store.up for store in load.stores))
-            await until(lambda: all(store.up for store in load.stores))
-            await load.some()
-        await load.assert_all_arrived_once()
-        assert int(standby.client.get("failsoft:1:{test:0}:total:cost")) == len(load.turns)
+async def test_sentinel_fails_over_from_a_killed_primary(replica, stack):
+    primary, standby, sentinel = stack.enter_context(watched_pair("main", "secret"))
+    hosts = f"127.0.0.1:{free_port()},{sentinel.address}"
+    url = f"redis+sentinel://:secret@{hosts}/main?sentinel_password=watch-secret"
+    async with Load(await replica(url), await replica(url)) as load:
+        primary.kill()
+        await until(lambda: not any(store.up for store in load.stores))
+        await until(lambda: all(store.up for store in load.stores))
+        await load.some()
+    await load.assert_all_arrived_once()
+    assert int(standby.client.get("failsoft:1:{test:0}:total:cost")) == len(load.turns)
 
 
-async def test_a_cluster_spreads_the_keys_and_outlives_a_flushed_node_and_a_moved_slot(replica):
-    with cluster() as nodes:
-        url = f"redis+cluster://{nodes[0].address}"
-        async with Load(await replica(url), await replica(url)) as load:
-            assert all(node.client.dbsize() for node in nodes)
-            nodes[1].flush()
-            await load.some()
-            move_a_slot(nodes[0], nodes[2], nodes)
-            await load.some()
-        await load.assert_all_arrived_once()
+async def test_a_cluster_spreads_the_keys_and_outlives_a_flushed_node_and_a_moved_slot(replica, stack):
+    nodes = stack.enter_context(cluster())
+    url = f"redis+cluster://{nodes[0].address}"
+    async with Load(await replica(url), await replica(url)) as load:
+        assert all(node.client.dbsize() for node in nodes)
+        nodes[1].flush()
+        await load.some()
+        move_a_slot(nodes[0], nodes[2], nodes)
+        await load.some()
+    await load.assert_all_arrived_once()
 
 
 def move_a_slot(source, target, nodes):
@@ -195,6 +195,7 @@ async def test_flush_gives_up_at_its_patience_without_blaming_redis(redis, repli
     store.push("list", b"item", limit=1, ttl=60)
     await store.flush(0.01)
     assert store.up
+    redis.thaw()
 
 
 async def test_stopping_sends_what_is_pending(redis):

@@ -7,7 +7,8 @@ import pytest
 
 from failsoft.store import Bounds, Entered, Journal, open_store
 from failsoft.store.redis import health
-from tests.support.stores import enter, lapses, seal, until
+from tests.support import until
+from tests.support.stores import enter, lapses, seal
 
 pytestmark = pytest.mark.usefixtures("patient")
 

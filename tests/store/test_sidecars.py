@@ -9,9 +9,9 @@ from pathlib import Path
 import msgspec
 import pytest
 
+from tests.support import until
 from tests.support.redis import RedisServer
 from tests.support.sidecar import in_loop, write_contracts
-from tests.support.stores import until
 from tests.support.tool import reply
 
 pytestmark = pytest.mark.usefixtures("patient", "brisk")

@@ -1,19 +1,8 @@
 """Short ways to use a `Store` in a test."""
 
 import asyncio
-import inspect
-import time
 
-
-async def until(condition, seconds=30):
-    """Waits until `condition()`, which may be a coroutine function, is true, and returns what it gave."""
-    deadline = time.monotonic() + seconds
-    while True:
-        result = condition()
-        if result := await result if inspect.isawaitable(result) else result:
-            return result
-        assert time.monotonic() < deadline, "the condition never held"
-        await asyncio.sleep(0.01)
+from tests.support import until
 
 
 async def enter(store, key, field, value=b"begun", *, peek=(), lapse=60):
