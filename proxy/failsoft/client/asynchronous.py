@@ -6,7 +6,7 @@ from typing import Any, Self, Unpack
 
 import httpx
 
-from failsoft.client.calls import DEADLINE, PATIENCE, BaseClient, Options, Verbs
+from failsoft.client.calls import BaseClient, Options, Verbs
 from failsoft.client.envelope import Envelope
 from failsoft.client.report import Closing
 from failsoft.client.turn import REPORT_TIMEOUT, TROUBLE, BaseTurn, turn_if_any
@@ -20,19 +20,7 @@ class AsyncClient(BaseClient, Verbs[Coroutine[Any, Any, Envelope]]):
     """`failsoft.Client` for asyncio. One serves any number of tasks, turns and event loops."""
 
     http: httpx.AsyncClient
-
-    def __init__(
-        self,
-        url: str | None = None,
-        token: str | None = None,
-        *,
-        deadline: float = DEADLINE,
-        patience: float = PATIENCE,
-        **options: Any,
-    ) -> None:
-        super().__init__(url, token, deadline, patience, options)
-        self.http = httpx.AsyncClient(**self.http_options)
-        self.http.headers.update(self.address.headers)
+    _http_class = httpx.AsyncClient
 
     def turn(self, conversation: str | None = None, *, id: str | None = None) -> "AsyncTurn":
         """A turn, for an `async with` block. Give an `id` to join one that began elsewhere."""

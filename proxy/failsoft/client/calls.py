@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Any, Generic, TypedDict, TypeVar, Unpack
+from typing import Any, ClassVar, Generic, TypedDict, TypeVar, Unpack
 
 import httpx
 
@@ -79,13 +79,22 @@ class Call:
 class BaseClient:
     http: httpx.Client | httpx.AsyncClient
     """For the sidecar's `/v1` routes: it has the base URL and the token."""
+    _http_class: ClassVar[type[httpx.Client | httpx.AsyncClient]]
 
     def __init__(
-        self, url: str | None, token: str | None, deadline: float, patience: float, options: dict[str, Any]
+        self,
+        url: str | None = None,
+        token: str | None = None,
+        *,
+        deadline: float = DEADLINE,
+        patience: float = PATIENCE,
+        **options: Any,
     ) -> None:
         self.address = Address.of(url, token)
-        self.http_options = self.address.httpx_options() | options
         self.deadline, self.patience = _seconds("deadline", deadline), _seconds("patience", patience)
+        self.http_options = self.address.httpx_options() | options
+        self.http = self._http_class(**self.http_options)
+        self.http.headers.update(self.address.headers)
 
     @property
     def url(self) -> str:

@@ -6,7 +6,7 @@ from typing import Any, Self, Unpack
 
 import httpx
 
-from failsoft.client.calls import DEADLINE, PATIENCE, BaseClient, Options, Verbs
+from failsoft.client.calls import BaseClient, Options, Verbs
 from failsoft.client.envelope import Envelope
 from failsoft.client.report import Closing
 from failsoft.client.turn import REPORT_TIMEOUT, TROUBLE, BaseTurn, turn_if_any
@@ -21,19 +21,7 @@ class Client(BaseClient, Verbs[Envelope]):
     """
 
     http: httpx.Client
-
-    def __init__(
-        self,
-        url: str | None = None,
-        token: str | None = None,
-        *,
-        deadline: float = DEADLINE,
-        patience: float = PATIENCE,
-        **options: Any,
-    ) -> None:
-        super().__init__(url, token, deadline, patience, options)
-        self.http = httpx.Client(**self.http_options)
-        self.http.headers.update(self.address.headers)
+    _http_class = httpx.Client
 
     def turn(self, conversation: str | None = None, *, id: str | None = None) -> "Turn":
         """A turn, for a `with` block. Give an `id` to join one that began elsewhere."""
