@@ -38,6 +38,7 @@ def tour(tmp_path_factory):
         ("An error inside a 200", r'without +200.*"balance":0.*with +refused'),
         ("A refund", r"Refunds paid: 2.*escalated.*Refunds paid: 1"),
         ("The breaker", r"5 reach it\. The circuit is open.*is closed"),
+        ("An MCP server", r"without +tools/list: 503.*with +degraded.*saved copy.*still gives track_parcel"),
         ("One turn tells", r" disclosed.*undisclosed.*failsoft_disclosure_rate\S+ 0\.\d"),
     ],
 )

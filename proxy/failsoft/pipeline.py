@@ -14,7 +14,7 @@ from failsoft.ledger import repeats
 from failsoft.ledger.budgets import Budgets, Limit
 from failsoft.ledger.disclosure import Report, Turn
 from failsoft.ledger.turns import Ledger
-from failsoft.model import Action, Call, Cut, Outcome, Reason, Record, Reply, Result, Verdict
+from failsoft.model import Action, Call, Cut, Effect, Outcome, Reason, Record, Reply, Result, Verdict
 from failsoft.policy import outcomes
 from failsoft.policy.attempt import classified, margin
 from failsoft.policy.breaker import Breaker
@@ -227,6 +227,8 @@ async def _within_deadline(resolve: Resolve, flight: Flight) -> Outcome:
         with flight.deadline:
             return await resolve(flight)
     except TimeoutError:
+        if flight.call.turn and not flight.place and flight.effect is not Effect.READ:
+            flight.touched = True  # the store did not answer, so nobody knows whether this repeats a doubtful write
         return _refusal(flight, Verdict(Reason.TIMEOUT))
     except Exception:
         log.exception("call %s to %s failed inside the sidecar", flight.call.id, flight.call.tool)

@@ -6,6 +6,7 @@ import json
 
 import pytest
 
+from failsoft.server.connection import LARGEST_HEAD
 from tests.support import until
 from tests.support.sidecar import raw_request
 from tests.support.tool import hang, reply
@@ -170,3 +171,10 @@ async def test_a_caller_that_leaves_is_noticed_however_much_it_sent(front, tool,
     call.cancel()
     await until(lambda: sidecar.metric("failsoft_calls_total", status="abandoned"))
     assert await until(lambda: not tool.connections)
+
+
+async def test_a_head_without_end_is_refused_and_many_small_ones_are_not(front):
+    sidecar = await front(settings={"token": "unknown to the caller"})
+    start = b"GET /healthz HTTP/1.1\r\nX-Long: "
+    assert (await raw_request(sidecar.url, start.ljust(LARGEST_HEAD + 1, b"a"))).startswith(b"HTTP/1.1 431")
+    assert {(await sidecar.get("/healthz", headers={"X-Long": "a" * 50_000})).status_code for _ in range(10)} == {200}

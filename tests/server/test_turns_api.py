@@ -71,3 +71,12 @@ async def test_a_bad_close_names_its_field_and_leaves_the_turn_open(front, turn,
     assert response.status_code == 422
     assert field in response.json()["detail"][0]["loc"]
     assert (await sidecar.get("/v1/turns/t")).json()["state"] == "open"
+
+
+@pytest.mark.parametrize(
+    ("path", "allowed"),
+    [("/v1/turns/t/close", {"POST"}), ("/v1/faults", {"GET", "POST", "DELETE"}), ("/docs", {"GET"})],
+)
+async def test_a_wrong_method_is_told_all_the_right_ones(front, path, allowed):
+    response = await (await front()).put(path)
+    assert (response.status_code, set(response.headers["allow"].split(", "))) == (405, allowed)

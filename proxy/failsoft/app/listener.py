@@ -10,7 +10,7 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from failsoft.app.settings import Address, SettingsError
-from failsoft.server.asgi import Connection
+from failsoft.server.connection import Connection
 
 _KEEP_ALIVE = 75
 """Longer than clients keep an idle connection, so that it is never the sidecar that closes one under a write."""

@@ -50,7 +50,7 @@ def check(flight: Flight) -> Verdict | None:
 def notes(flight: Flight, record: Record) -> dict[str, bytes | None]:
     """What changes in the turn's notes now that the call has ended."""
     reason = record.failure.reason if record.failure else None
-    if not reason and not record.wrote and not flight.past:
+    if not flight.place or not (reason or record.wrote or flight.past):
         return {}
     doubted, rejected, invalid, write = names(flight)
     changes: dict[str, bytes | None] = {}

@@ -8,7 +8,6 @@ from collections.abc import Awaitable, Collection, Iterable, Mapping
 from typing import Any, TypedDict, TypeVar
 
 from starlette.types import Receive, Scope, Send
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from failsoft.envelope import rejection
 from failsoft.headers import end_to_end
@@ -131,26 +130,6 @@ async def _soon(receive: Receive) -> Mapping[str, Any]:
 def _check_size(size: int, limit: int) -> None:
     if size > limit:
         raise Rejection(413, f"The request's body is over the limit of {limit:d} bytes.")
-
-
-class Connection(HttpToolsProtocol):
-    """Tells each request, by `scope["state"]["closed"]`, when its caller leaves.
-
-    ASGI's own way is a second task for each call that waits on `receive`, which is a tenth of what a call costs.
-    """
-
-    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        super().connection_made(transport)
-        self.app_state = {"closed": self.loop.create_future()}
-
-    def on_message_complete(self) -> None:
-        super().on_message_complete()
-        if not self.pipeline:  # a large body pauses reading, and a paused socket does not show that it has closed
-            self.flow.resume_reading()
-
-    def connection_lost(self, exc: Exception | None) -> None:
-        super().connection_lost(exc)
-        self.app_state["closed"].set_result(None)
 
 
 async def unless_gone(scope: Scope, work: Awaitable[T]) -> T:

@@ -5,6 +5,7 @@ from importlib.metadata import version
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse, Response
+from starlette.routing import compile_path
 
 from failsoft.server import ops
 from failsoft.server.api import context, faults, tools, turns
@@ -30,7 +31,7 @@ def build(services: Services) -> FastAPI:
         description=_DESCRIPTION,
         redoc_url=None,
         responses={status: {"description": meaning} for status, meaning in _RESPONSES.items()},
-        exception_handlers={RequestValidationError: _invalid, Rejection: _rejected},
+        exception_handlers={RequestValidationError: _invalid, Rejection: _rejected, 405: _wrong_method},
     )
     for part in (turns, context, tools, faults, ops):
         api.include_router(part.router(services))
@@ -52,3 +53,13 @@ def _printable(part: str | int) -> str | int:
 
 async def _rejected(_request: Request, error: Rejection) -> Response:
     return Response(error.body, error.status, error.headers)
+
+
+async def _wrong_method(request: Request, _error: Exception) -> Response:
+    """FastAPI would name only the methods of the first route that matches, and an id may swallow a longer path."""
+    paths = request.app.openapi()["paths"]
+    fitting = [
+        path for path in paths if compile_path(path.replace("{id}", "{id:path}"))[0].match(request.scope["path"])
+    ]
+    allowed = ", ".join(paths[max(fitting, key=len)]).upper() if fitting else "GET"
+    return JSONResponse({"detail": f"This path takes {allowed}."}, 405, {"allow": allowed})

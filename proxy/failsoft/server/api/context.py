@@ -152,9 +152,8 @@ def router(services: Services) -> APIRouter:
     @routes.delete("/conversations/{id:path}", status_code=204)
     async def delete_conversation(id: PathId, request: Request) -> None:
         """Forgets its checkpoints, rollbacks and calls. What it has spent of its budget stays spent."""
-        if part := _PART.search(request.scope["raw_path"]):  # an id may hold slashes, but this is not meant as one
-            allowed = "POST" if part[1] == b"rollback" else "GET, POST" if part[1] == b"checkpoints" else "GET"
-            raise HTTPException(405, "Only a whole conversation can be deleted.", {"Allow": allowed})
+        if _PART.search(request.scope["raw_path"]):  # an id may hold slashes, but this is not meant as one
+            raise HTTPException(405)
         checkpoints.forget(id)
         pipeline.ledger.forget(id)
         await pipeline.store.flush(_PATIENCE)

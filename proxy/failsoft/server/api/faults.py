@@ -24,9 +24,9 @@ class FaultShape(Shape):
     """Only the calls of this turn."""
     operation: Annotated[str, Field(max_length=128)] | None = None
     """Only this tool of an MCP server."""
-    times: Annotated[int, Field(ge=1, strict=True)] | None = None
+    times: Annotated[int, Field(ge=1)] | None = None
     """How many attempts it spoils. Without a number, all."""
-    from_call: Annotated[int, Field(ge=1, strict=True)] = 1
+    from_call: Annotated[int, Field(ge=1)] = 1
     """The first call that it spoils. Those before it go through, with all their retries."""
 
     @field_validator("reason")
