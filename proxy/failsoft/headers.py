@@ -8,7 +8,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from urllib.parse import unquote, unquote_plus
+from urllib.parse import parse_qsl, unquote, unquote_plus
 
 from failsoft.model import Headers
 
@@ -92,3 +92,10 @@ def credential(name: str) -> bool:
 def filter_query(query: str, keep: Callable[[str], bool]) -> str:
     """The parameters whose name `keep` accepts, encoded as they were."""
     return "&".join(part for part in query.split("&") if part and keep(unquote_plus(part.partition("=")[0])))
+
+
+def credentials(headers: Headers, query: str) -> set[str]:
+    """The values in a request that look like credentials, each without its scheme or its cookie's name."""
+    named = [*headers.items(), *parse_qsl(query)]
+    words = (word for name, value in named if credential(name) for word in re.split(r"[\s;,]+|=(?=[^=])", value))
+    return {word for word in words if len(word) >= 8}

@@ -165,7 +165,6 @@ async def test_no_credential_is_stored(start, redis, tool, new_tool):
     assert re.findall(".{0,60}hush.{0,30}", str(stored)) == []
 
 
-@pytest.mark.xfail(strict=True, reason="failure.detail keeps a caller's credential that the tool quotes")
 async def test_a_callers_credential_is_not_stored_when_the_tool_quotes_it(start, redis, tool):
     tool.script(reply({"error": "bad token hush-of-the-caller"}, 401))
     await (await start()).call("stock", turn="turn", headers={"Authorization": "Bearer hush-of-the-caller"})
@@ -213,3 +212,12 @@ def holds(read, stored):
     if isinstance(stored, list):
         return len(read) == len(stored) and all(map(holds, read, stored))
     return read == stored
+
+
+async def test_a_deadline_shorter_than_the_wait_for_redis_lets_a_read_go_and_holds_a_write(start, redis, tool):
+    sidecar, hurry = await start(), {"Failsoft-Deadline": "1.5"}
+    redis.freeze()
+    read, write = await asyncio.gather(*(sidecar.call("stock", m, turn="t", headers=hurry) for m in ("GET", "POST")))
+    redis.thaw()
+    assert (read["status"], write["failure"]["write"]) == ("ok", "unknown")
+    assert [seen.method for seen in tool.seen] == ["GET"]

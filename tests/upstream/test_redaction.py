@@ -61,3 +61,11 @@ async def test_and_one_in_a_compressed_stream_which_must_end_properly(secretive,
     tool.script(reply(headers=headers, body=packed if whole else packed[:-8]))
     with nullcontext() if whole else pytest.raises(httpx.RemoteProtocolError):
         assert (await sidecar.get("/tools/stock")).content.split(b"\n\n") == [b"data: [redacted]"] * 20_000 + [b""]
+
+
+async def test_the_callers_own_credentials_are_kept_out_of_the_detail(front, tool):
+    sidecar = await front()
+    tool.script(reply({"message": "Neither sesame-one, sesame-two nor sesame-three opens AB-123456."}, 401))
+    headers = {"Authorization": "Bearer sesame-one", "Cookie": "a=1; sid=sesame-two"}
+    detail = (await sidecar.call("stock?api_key=sesame-three&sku=AB-123456", headers=headers))["failure"]["detail"]
+    assert detail == "Neither [redacted], [redacted] nor [redacted] opens AB-123456."

@@ -6,6 +6,7 @@ or lapse comes first, so a turn is counted once however many replicas see it.
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from math import inf
 from uuid import uuid4
 
 from failsoft.flight import Flight
@@ -58,7 +59,11 @@ class Ledger:
         entry = _BEGUN.encode(
             _Begun(call.id, call.tool, flight.started, flight.effect, stakes, call.conversation, same)
         )
-        entered = await self._store.enter(call.turn, _CALL + call.id, entry, peek=names, lapse=self._lapse)
+        # A read must not miss a short deadline for the store's sake. A write must hear of any doubt.
+        patience = flight.deadline.left / 4 if flight.effect is Effect.READ else inf
+        entered = await self._store.enter(
+            call.turn, _CALL + call.id, entry, peek=names, lapse=self._lapse, patience=patience
+        )
         flight.place = entered.count
         if any(entered.peeked):
             flight.past = dict(zip(names, entered.peeked, strict=True))

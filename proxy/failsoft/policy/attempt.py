@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from failsoft.classify import classify
 from failsoft.flight import Attempt, Exchange, Flight, Send
+from failsoft.headers import credentials
 from failsoft.model import Action, Effect, Reason, Reply, Verdict
 from failsoft.timing import Countdown
 
@@ -44,8 +45,12 @@ def classified(send: Send) -> Attempt:
 
 
 def judge(flight: Flight, reply: Reply) -> Verdict:
-    """The classifier's verdict, held to this call's age limit."""
+    """The classifier's verdict, held to this call's age limit, and without the caller's credentials in its detail."""
     verdict = classify(reply, flight.call, flight.terms.contract, read=flight.effect is Effect.READ)
+    if detail := verdict.detail:  # it is stored and handed on, and a tool may quote the token that it refuses
+        for secret in credentials(flight.call.headers, flight.call.query):
+            detail = detail.replace(secret, "[redacted]")
+        verdict = replace(verdict, detail=detail[:500])
     if verdict.as_of is not None and too_old(flight, reply.received - verdict.as_of):
         return replace(verdict, reason=Reason.STALE, data=None, caveat="It is older than this call allows.")
     return verdict

@@ -8,6 +8,7 @@ That also lets a cancelled task leave its last record. Each structure has keys o
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
+from math import inf
 from typing import Protocol
 
 
@@ -56,10 +57,13 @@ class Store(Protocol):
 
     # Journals. One is open until it is sealed or lapses, which happens once, at one replica.
 
-    async def enter(self, key: str, field: str, value: bytes, *, peek: Sequence[str], lapse: float) -> Entered:
+    async def enter(
+        self, key: str, field: str, value: bytes, *, peek: Sequence[str], lapse: float, patience: float = inf
+    ) -> Entered:
         """Sets a field of the open journal, which it opens if need be, and reads the fields in `peek`.
 
-        The journal lapses once nobody has entered or amended it for `lapse` seconds.
+        The journal lapses once nobody has entered or amended it for `lapse` seconds. After `patience` seconds, the
+        answer is what this replica knows.
         """
 
     def amend(self, key: str, field: str, changes: Mapping[str, bytes | None], *, lapse: float) -> None:

@@ -5,6 +5,7 @@ from collections import OrderedDict, deque
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
+from math import inf
 from typing import Generic, TypeVar
 
 from failsoft.store.base import SEALED_TTL, Entered, Journal
@@ -121,7 +122,9 @@ class MemoryStore:
         """The stamp up to which `scopes` hide copies."""
         return max([self._floor, *(mark for scope in scopes if (mark := self._voids.get(scope)) is not None)])
 
-    async def enter(self, key: str, field: str, value: bytes, *, peek: Sequence[str], lapse: float) -> Entered:
+    async def enter(
+        self, key: str, field: str, value: bytes, *, peek: Sequence[str], lapse: float, patience: float = inf
+    ) -> Entered:
         journal = self._open.get(key) or self._open.setdefault(key, OpenJournal(field, self._now()))
         journal.count += 1
         self._write(key, journal, {field: value}, lapse)

@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from functools import partial
+from math import inf
 
 from failsoft.store.base import Entered, Journal
 from failsoft.store.memory import MIB, Bounds
@@ -94,11 +95,11 @@ class RedisStore:
     def is_current(self, op: Op) -> bool:
         return op.name not in _ENTRIES or self._mirror.answers_for(text(op.args[0]), op.at)
 
-    async def _write(self, op: Op) -> Reply | None:
+    async def _write(self, op: Op, patience: float = inf) -> Reply | None:
         """Redis's reply, if it comes in time. If not, the operation stays in line."""
         self._outbox.submit(op)
         if self.up:
-            await self._health.wait(self._outbox.sent())
+            await self._health.wait(self._outbox.sent(), patience)
         return op.reply
 
     async def _read(self, op: Op) -> Reply | None:
@@ -117,9 +118,11 @@ class RedisStore:
     async def get(self, key: str, scopes: Sequence[str]) -> bytes | None:
         return await self._copies.get(key, scopes)
 
-    async def enter(self, key: str, field: str, value: bytes, *, peek: Sequence[str], lapse: float) -> Entered:
+    async def enter(
+        self, key: str, field: str, value: bytes, *, peek: Sequence[str], lapse: float, patience: float = inf
+    ) -> Entered:
         own = await self._mirror.enter(key, field, value, peek=peek, lapse=lapse)
-        reply = await self._write(self._layout.enter(key, field, value, peek, lapse))
+        reply = await self._write(self._layout.enter(key, field, value, peek, lapse), patience)
         if reply is None:
             return own
         shared = Entered(reply[0], text(reply[1]), reply[2:])
