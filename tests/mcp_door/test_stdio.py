@@ -81,6 +81,10 @@ async def test_a_question_goes_to_nobody_if_it_could_be_for_either_of_two_agents
     async with hearing(busy, {"id": 1, "method": "tools/call", "params": call}) as heard:
         await anext(heard)
         assert texts(await asker.call("consult")) == ['{"answer": null}']
+        await busy.send({"method": "notifications/cancelled", "params": {"requestId": 1}})
+        assert [each async for each in heard] == []
+    assert "notifications/cancelled" in texts(await asker.call("seen"))[0]
+    assert texts(await asker.call("consult")) == ['{"answer": null}']  # the program goes on with what was cancelled
 
 
 async def test_a_server_that_dies_is_started_again_and_its_write_is_unknown(door):

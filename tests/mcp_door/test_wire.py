@@ -254,3 +254,33 @@ async def test_a_redirect_is_followed_only_within_the_origin(door, tool, new_too
     client = Plain(await door(tool))
     assert [envelope(await client.call())["status"] for _ in range(2)] == ["ok", "refused"]
     assert (tool.seen[1].target, json.loads(tool.seen[1].body)["method"], elsewhere.seen) == ("/mcp/", "tools/call", [])
+
+
+async def test_a_server_without_a_route_for_get_keeps_its_session(door, tool):
+    tool.script(*handshake(), answer({}), reply(status=404), DONE)
+    client = await Plain(await door(tool)).initialize()
+    assert (await client.sidecar.get(client.path, headers=client.headers)).status_code == 405
+    assert (texts(await client.call()), methods(tool).count("initialize")) == (["done"], 1)
+
+
+async def test_a_handshake_that_hangs_for_the_event_stream_does_not_hold_up_the_session(door, tool):
+    tool.script(reply(status=503), hang)
+    client = await Plain(
+        await door(tool, upstream={"timeout": "300ms"}, tools={"stock": {"timeout": "20s"}})
+    ).initialize()
+    async with hearing(client):
+        await until(lambda: len(tool.seen) == 3)
+        tool.script(*handshake(), DONE)
+        assert texts(await client.call()) == ["done"]
+
+
+async def test_a_trace_in_meta_names_the_turn_and_goes_on_through_the_sidecars_span(door, tool, new_tool, monkeypatch):
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", (await new_tool()).url)
+    monkeypatch.setenv("OTEL_BSP_SCHEDULE_DELAY", "10")
+    tool.script(DONE)
+    trace, agents = "a" * 32, "b" * 16
+    sidecar = await door(tool)
+    await Plain(sidecar).call(meta={"traceparent": f"00-{trace}-{agents}-00"})
+    sent = tool.seen[0].headers["traceparent"]
+    assert (trace in sent, agents in sent, tool.seen[0].json["params"]["_meta"]["traceparent"]) == (True, False, sent)
+    assert (await sidecar.close_turn(trace))["disclosure"] == "clean"

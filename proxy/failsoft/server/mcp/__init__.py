@@ -18,7 +18,7 @@ from failsoft.server.mcp.calls import Calls
 from failsoft.server.mcp.line import Line
 from failsoft.server.mcp.listing import Listings
 from failsoft.server.mcp.relay import OPEN_ENDED, PATIENCE, Relay
-from failsoft.server.mcp.request import Visit, check_stateless, directions, is_stateless, without_ours
+from failsoft.server.mcp.request import Visit, check_stateless, directions, is_stateless, trace, without_ours
 from failsoft.server.mcp.saved import Saved
 from failsoft.server.mcp.sessions import Sessions
 from failsoft.server.services import Services
@@ -106,6 +106,7 @@ class McpDoor:
         sent = without_ours(request, params, meta)
         if request.method == "tools/call":
             said = directions(visit.headers, meta, self._services.pipeline.catalog.intents)
+            visit.channel.headers = {**visit.channel.headers, **trace(meta)}
             await self._calls.serve(visit, sent, params, said)
         elif request.method not in OPEN_ENDED:
             await self._relay.serve(visit, sent, rpc.fields(sent.params))
@@ -145,7 +146,7 @@ class McpDoor:
         return route if route and isinstance(route.upstream, McpUpstream) else None
 
     def _release(self, tool: str, channel: Channel) -> None:
-        if (route := self._services.pipeline.routes.get(tool)) and isinstance(route.upstream, McpUpstream):
+        if (route := self._route(tool)) and isinstance(route.upstream, McpUpstream):
             route.upstream.transport.end(channel)
 
 

@@ -52,8 +52,8 @@ def _for_the_client(visit: Visit, request: Message, result: Result, reply: Reply
     record = result.record
     if record.substitute or (record.failure and (record.source or record.failure.write_unknown)):
         return None
-    if reply.is_error and not reply.native:
-        error = Message("2.0", request.id, error=rpc.fields(reply.body)["error"])
+    if reply.is_error and not reply.native and isinstance(body := rawjson.parse(reply.body), dict):
+        error = Message("2.0", request.id, error=rpc.raw(body.get("error")))
         unread = reply.status >= 400 and error.code in (rpc.PARSE_ERROR, rpc.INVALID_REQUEST)
         answered_wrongly = error.code == rpc.INVALID_PARAMS and "inputResponses" in rpc.fields(request.params)
         if error.code in _FOR_THE_CLIENT or unread or answered_wrongly:

@@ -39,6 +39,8 @@ class Line:
 
     async def answer(self, message: Message | None, status: int = 200, headers: Headers | None = None) -> None:
         """Ends the response. A stream that has begun has had its status and its headers."""
+        if self._over:  # a cancellation may come while the answer is on its way
+            return None
         self.close()
         if self.streaming:
             return await self._write(self._event(message) if message else b"", more=False)

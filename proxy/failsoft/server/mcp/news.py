@@ -32,11 +32,9 @@ async def follow(visit: Visit, current: Callable[[], Route | None]) -> Answer:
         except Failed:
             answer = Answer(503)
         # A server answers 409 until it notices that the stream before this one is gone.
-        if 300 <= answer.status < 500 and answer.status not in (404, 409, 429):
+        if 300 <= answer.status < 500 and answer.status not in (409, 429):
             if missed:
                 await opened()
-            return answer
-        if visit.channel.session is None:
             return answer
         missed = missed or answer.status != 200
         await visit.line.open()

@@ -1,5 +1,6 @@
 """One HTTP request to the MCP door, read and checked."""
 
+import re
 from collections.abc import Collection
 from dataclasses import dataclass
 
@@ -10,7 +11,7 @@ from failsoft.pipeline import Route
 from failsoft.server import asgi
 from failsoft.server.mcp.line import Line
 from failsoft.server.mcp.sessions import Seat
-from failsoft.upstream.mcp import McpUpstream, rpc
+from failsoft.upstream.mcp import TRACE, McpUpstream, rpc
 from failsoft.upstream.mcp.channel import Answer, Channel
 from failsoft.upstream.mcp.client import credentials
 from failsoft.upstream.mcp.rpc import Fields, Invalid, Message
@@ -20,6 +21,7 @@ _DIRECTIONS = {
     f"{OURS}{name}": f"failsoft-{name}" for name in ("turn", "conversation", "intent", "max-age", "deadline")
 }
 _NAMED_BY = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"}
+_HEADER_VALUE = re.compile(r"[ -~]{1,512}")
 _UNSAID = asgi.directions({}, ())
 _PASSED = ("www-authenticate", "retry-after", "allow")
 
@@ -92,19 +94,22 @@ def check_stateless(request: Message, params: Fields, headers: Headers) -> None:
             raise Invalid(rpc.HEADER_MISMATCH, f"The {header} header does not match the body.")
 
 
+def trace(meta: Fields) -> dict[str, str]:
+    """Trace context, which MCP clients put in `_meta`, as the headers that the pipeline reads it from."""
+    values = {name: rpc.value(meta[name]) for name in TRACE if name in meta}
+    return {name: value for name, value in values.items() if isinstance(value, str) and _HEADER_VALUE.fullmatch(value)}
+
+
 def directions(headers: Headers, meta: Fields, intents: Collection[str]) -> asgi.Directions:
     """`_meta` wins over a header, which a client often sets once for the whole connection."""
-    said = {}
-    for key, json in meta.items():
-        if key.startswith(OURS) or key == "traceparent":
-            if key not in _DIRECTIONS and key != "traceparent":
-                raise Invalid(
-                    rpc.INVALID_PARAMS, f"`_meta` may have these keys of failsoft's: {', '.join(_DIRECTIONS)}."
-                )
-            if type(value := rpc.value(json)) in (str, int, float):
-                said[_DIRECTIONS.get(key, key)] = str(value)
-            elif value is not None:
-                raise Invalid(rpc.INVALID_PARAMS, f"`{key}` in `_meta` must be a string or a number.")
+    said = trace(meta)
+    for key in (key for key in meta if key.startswith(OURS)):
+        if key not in _DIRECTIONS:
+            raise Invalid(rpc.INVALID_PARAMS, f"`_meta` may have these keys of failsoft's: {', '.join(_DIRECTIONS)}.")
+        if type(value := rpc.value(meta[key])) in (str, int, float):
+            said[_DIRECTIONS[key]] = str(value)
+        elif value is not None:
+            raise Invalid(rpc.INVALID_PARAMS, f"`{key}` in `_meta` must be a string or a number.")
     try:
         return asgi.directions({**headers, **said} if said else headers, intents)
     except asgi.Rejection as no:

@@ -1,8 +1,6 @@
 """A tool that is an MCP server. A call is one `tools/call`; the door relays all else through the same transport."""
 
 import re
-from collections.abc import Mapping
-from typing import Any
 
 from msgspec import Raw
 
@@ -20,6 +18,8 @@ from failsoft.upstream.mcp.results import as_reply, is_task
 from failsoft.upstream.mcp.stdio import Stdio
 from failsoft.upstream.wire import Wire
 
+TRACE = ("traceparent", "tracestate")
+"""MCP carries these in `_meta` too, and a pipe has nowhere else for them."""
 _PLAIN_CALL = frozenset({"name", "arguments", "_meta"})
 _PASSING = re.compile(
     rf"^{re.escape(rpc.RESERVED)}|^(progressToken|traceparent|tracestate|baggage)$|(?i:(call|use|request)[_-]?id$)"
@@ -62,11 +62,13 @@ class McpUpstream:
 
     async def send(self, flight: Flight, exchange: Exchange) -> Reply | Verdict:
         call, limit = flight.call, flight.terms.contract.limits.reply
+        trace = {name: exchange.headers[name] for name in TRACE if name in exchange.headers}
         try:
             if isinstance(channel := call.channel, Channel) and channel.request:
-                answer = await self.transport.ask(channel.request, channel, exchange, limit)
+                request = channel.request.with_meta(trace) if trace else channel.request
+                answer = await self.transport.ask(request, channel, exchange, limit)
             else:
-                params: Mapping[str, Any] = {"name": call.operation, "arguments": self._arguments(call)}
+                params = {"name": call.operation, "arguments": self._arguments(call), "_meta": trace}
                 answer = await self.client.ask("tools/call", params, onward(call.headers), exchange, limit)
         except Failed as failure:
             return failure.verdict

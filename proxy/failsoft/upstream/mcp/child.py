@@ -10,6 +10,8 @@ import os
 import re
 import signal
 import sys
+import time
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -29,8 +31,9 @@ BACKLOG = 256
 """How many notifications may wait for a caller that is slow to read. More are dropped, so that it holds up nobody."""
 _WARDEN = str(Path(__file__).with_name("warden.py"))
 _OWN_ID = re.compile(rb'"id":\s*("failsoft-\d+")')
-_TRACE = ("traceparent", "tracestate")
 _ENDS = 256
+_LINGER = 30.0
+"""A server may ignore a cancellation, so for this long the caller that left could still be the one meant."""
 
 
 @dataclass(slots=True, eq=False)
@@ -40,12 +43,17 @@ class _Pending:
     token: Raw | None
     inbox: asyncio.Queue[Message | Verdict] = field(default_factory=asyncio.Queue)
 
+    @property
+    def caller(self) -> object:
+        return self.channel.session or id(self)
+
 
 class Child:
     def __init__(self, process: asyncio.subprocess.Process, lifeline: int, announce: Callable[[Message], None]) -> None:
         assert process.stdin
         self._process, self._input, self._lifeline, self._announce = process, process.stdin, lifeline, announce
         self._pending: dict[bytes, _Pending] = {}
+        self._abandoned: deque[tuple[object, float]] = deque(maxlen=BACKLOG)
         self._limit = 1 << 20
         self.gone = asyncio.Event()
         self._readers: list[asyncio.Task[None]] = []
@@ -106,11 +114,8 @@ class Child:
         self, request: Message, channel: Channel, exchange: Exchange | None = None, limit: int = 1 << 20
     ) -> Message:
         """Raises `Failed`."""
-        id, params = rpc.own_id(), rpc.fields(request.params)
-        meta = rpc.fields(params.get("_meta"))
-        ours: dict[str, object] = {"progressToken": id} if "progressToken" in meta else {}
-        ours |= {name: exchange.headers[name] for name in _TRACE if name in exchange.headers} if exchange else {}
-        sent = (request.with_params({**params, "_meta": meta | ours}) if ours else request).under(id)
+        id, meta = rpc.own_id(), rpc.fields(rpc.fields(request.params).get("_meta"))
+        sent = (request.with_meta({"progressToken": id}) if "progressToken" in meta else request).under(id)
         await self._room()
         pending = self._pending[bytes(id)] = _Pending(request, channel, meta.get("progressToken"))
         relay = Relay(channel, exchange.timer if exchange else None, self.tell)
@@ -123,8 +128,10 @@ class Child:
                 await relay.hear(heard)
         finally:
             relay.close()
-            if self._pending.pop(bytes(id), None) and request.method not in ("initialize", "ping"):
+            if self._pending.pop(bytes(id), None) and request.method not in ("initialize", "ping", "server/discover"):
                 self._write(rpc.cancellation(id))
+                if request.method != "subscriptions/listen":
+                    self._abandoned.append((pending.caller, time.monotonic()))
         if isinstance(heard, Verdict):
             raise Failed(heard if exchange else Verdict(Reason.UNAVAILABLE))
         if len(heard.result) > limit:
@@ -199,7 +206,7 @@ class Child:
             message = message.with_params(params | {"progressToken": pending.token}) if pending else message
         elif rpc.SUBSCRIPTION in meta:
             if pending := self._pending.get(bytes(meta[rpc.SUBSCRIPTION])):
-                message = message.with_params({**params, "_meta": meta | {rpc.SUBSCRIPTION: pending.request.id}})
+                message = message.with_meta({rpc.SUBSCRIPTION: pending.request.id})
         elif message.method.endswith(("/list_changed", "/resources/updated")):
             return self._announce(message)
         elif message.method == "notifications/cancelled":  # only the relay that put the question passes this on
@@ -213,7 +220,8 @@ class Child:
     def _only_caller(self) -> _Pending | None:
         """The latest request under way, if they are all one client's."""
         working = [each for each in self._pending.values() if each.request.method != "subscriptions/listen"]
-        return working[-1] if len({each.channel.session or each for each in working}) == 1 else None
+        lingering = {caller for caller, since in self._abandoned if time.monotonic() - since < _LINGER}
+        return working[-1] if working and len({each.caller for each in working} | lingering) == 1 else None
 
 
 def offer(inbox: asyncio.Queue[Message | Verdict], message: Message) -> None:

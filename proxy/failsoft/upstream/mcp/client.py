@@ -32,7 +32,7 @@ class Client:
             if not failure.wants_stateless:
                 raise
         routing = rpc.routing(method, params.get("name"))
-        request = rpc.request(method, {**params, "_meta": OWN_META})
+        request = rpc.request(method, params).with_meta(OWN_META)
         return await self._transport.ask(request, Channel({**headers, **routing}, stateless=True), exchange, limit)
 
     def _session(self, headers: Headers) -> Session | None:

@@ -7,8 +7,8 @@ it did not run it.
 
 import asyncio
 import re
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from functools import partial
 
@@ -37,7 +37,7 @@ class StreamableHttp:
         self.address = spec.url or ""
         self._wire, self._url, self._tls = pool, URL(self.address), wire.tls_context(spec.tls)
         self._headers = {**spec.headers, **_TRANSPORT}
-        self._server = (self.address, spec.headers)
+        self._server, self._timeout = (self.address, spec.headers), spec.timeout
         self._errands = Errands()
         self._listening: set[aiohttp.ClientResponse] = set()
 
@@ -66,24 +66,28 @@ class StreamableHttp:
         return await self._in_session(channel, channel.session, partial(self._tell, message, channel))
 
     async def listen(self, channel: Channel, opened: Callable[[], Awaitable[None]], limit: int) -> Answer:
-        async def listen(link: Link | None) -> Answer:
-            response = await self._send("GET", self._outgoing(channel, link))
-            relay = Relay(channel, None, lambda answer: self._tell(answer, channel, link))
-            self._listening.add(response)
-            try:
-                if not _is_stream(response):
-                    return await _whole(response, _SMALL)
-                await opened()
-                await _follow(response, Events(limit), relay, None)
-                return Answer()
-            except wire.ERRORS:
-                raise Failed(Verdict(Reason.INTERRUPTED)) from None
-            finally:
-                self._listening.discard(response)
-                relay.close()
-                response.close()
-
-        return await (self._in_session(channel, channel.session, listen) if channel.session else listen(None))
+        """A ping goes first. It mends a lost session, so a 404 to the GET can only mean that there is no stream."""
+        ping = partial(self._ask, rpc.request("ping", {}), Channel(channel.headers), exchange=None, limit=_SMALL)
+        assert channel.session
+        async with self._patience():
+            pong = await self._in_session(channel, channel.session, ping)
+        if pong.status >= 400 or (link := channel.session.link) is None:
+            return pong if pong.status in (401, 403) else Answer(503)
+        response = await self._send("GET", self._outgoing(channel, link))
+        relay = Relay(channel, None, lambda answer: self._tell(answer, channel, link))
+        self._listening.add(response)
+        try:
+            if not _is_stream(response):
+                return Answer(405) if response.status in (200, 404) else await _whole(response, _SMALL)
+            await opened()
+            await _follow(response, Events(limit), relay, None)
+            return Answer()
+        except wire.ERRORS:
+            raise Failed(Verdict(Reason.INTERRUPTED)) from None
+        finally:
+            self._listening.discard(response)
+            relay.close()
+            response.close()
 
     def end(self, channel: Channel) -> None:
         async def delete(link: Link) -> None:
@@ -117,6 +121,15 @@ class StreamableHttp:
             if session.link is link:
                 session.link = None
         raise Failed(Verdict(Reason.UNAVAILABLE, caveat="It forgets each session at once."))
+
+    @asynccontextmanager
+    async def _patience(self) -> AsyncIterator[None]:
+        """For work that has no timer of its own. A handshake that hung would hold up every call of its session."""
+        try:
+            async with asyncio.timeout(self._timeout):
+                yield
+        except TimeoutError:
+            raise Failed(Verdict(Reason.UNAVAILABLE)) from None
 
     def _link(self, session: Session) -> Link | None:
         """A session outlasts a reload, unless the contract now names another server or other credentials."""

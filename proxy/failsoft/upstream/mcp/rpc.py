@@ -54,6 +54,10 @@ class Message(msgspec.Struct, frozen=True, omit_defaults=True):
     def with_params(self, params: Mapping[str, Any]) -> "Message":
         return msgspec.structs.replace(self, params=raw(params))
 
+    def with_meta(self, more: Mapping[str, Any]) -> "Message":
+        params = fields(self.params)
+        return self.with_params({**params, "_meta": {**fields(params.get("_meta")), **more}})
+
     def with_result(self, result: Mapping[str, Any]) -> "Message":
         return msgspec.structs.replace(self, result=raw(result))
 
