@@ -97,7 +97,7 @@ class Stdio:
     async def _start_with_handshake(self) -> Run | None:
         spare, self._spare = self._spare, None
         if spare:
-            with suppress(Failed):  # the question may have been the death of it after all
+            with suppress(Failed):  # it may have ended since
                 return await self._shake_hands(spare)
         return await self._shake_hands(await self._spawn())
 
@@ -120,7 +120,9 @@ class Stdio:
         greeting = await _discover(child)
         if greeting and rpc.STATELESS in str(rpc.value(rpc.fields(greeting.result).get("supportedVersions"))):
             return Run(child, greeting, stateless=True)
-        self._spare = child
+        if greeting is None:
+            await child.stop()
+        self._spare = child if greeting else None
         try:  # only a server that does shake hands is known to be an older one, and not just broken
             older = await self._handshaken.running()
         finally:
