@@ -136,6 +136,19 @@ async def test_steps_of_an_exchange_pass_through_and_are_never_copies(door, tool
     assert [envelope(await client.call(**params))["status"] for params in ({}, going_on)] == ["refused"] * 2
 
 
+async def test_a_write_lost_after_a_persons_answer_is_not_begun_again(door, tool):
+    tool.script(drop)
+    client = Plain(await door(tool), headers={"Failsoft-Turn": "t"})
+    results = [await client.call(requestState="s", inputResponses={}), await client.call()]
+    assert ([envelope(result)["failure"]["write"] for result in results], len(tool.seen)) == (["unknown"] * 2, 1)
+
+
+async def test_a_task_is_a_write_that_has_begun_and_a_question_is_not(door, tool):
+    tool.script(answer({"resultType": "task", "taskId": "1"}), answer({"resultType": "input_required"}))
+    client = Plain(await door(tool))
+    assert [envelope(await client.call())["meta"].get("wrote") for _ in range(2)] == [True, None]
+
+
 async def test_errors_that_are_for_the_clients_code_stay_errors(door, tool):
     client = Plain(await door(tool))
     for status, code in [(400, -32020), (400, -32021), (400, -32022), (200, -32042), (400, -32600)]:

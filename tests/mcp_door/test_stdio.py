@@ -58,6 +58,7 @@ async def test_an_older_server_runs_once_for_clients_of_both_revisions(door, on_
             assert "pid" in [tool.name for tool in (await client.list_tools()).tools]
             pids.add(int(*texts(await client.call_tool("pid"))))
     assert len(pids) == 1
+    assert (await Plain(sidecar).ask("initialize"))["error"]["code"] == -32601
 
 
 async def test_agents_with_the_same_ids_and_tokens_each_get_their_own(door):
@@ -149,13 +150,14 @@ async def test_a_reload_ends_the_old_process_and_the_agent_carries_on(door):
 
 
 async def test_no_orphan_is_left_however_the_sidecar_ends(tmp_path, stack):
-    http = await stack.enter_async_context(httpx.AsyncClient(verify=TLS, trust_env=False, timeout=60))
-    contract, pids = {"tool": "store", "protocol": "mcp", "upstream": {"command": PROGRAM}}, []
-    for number in (signal.SIGTERM, signal.SIGKILL):
-        process = stack.enter_context(as_process(write_contracts(tmp_path / "contracts", [contract])))
-        http.base_url = process.url
-        family = json.loads(*texts(await Plain(http).call("family")))
+    async def end_by(number):
+        contract = {"tool": "store", "protocol": "mcp", "upstream": {"command": PROGRAM}}
+        folder = write_contracts(tmp_path / number.name, [contract])
+        process = await asyncio.to_thread(stack.enter_context, as_process(folder))
+        async with httpx.AsyncClient(base_url=process.url, verify=TLS, trust_env=False, timeout=60) as http:
+            family = json.loads(*texts(await Plain(http).call("family")))
         assert all(map(alive, family))
-        pids += family
         process.send_signal(number)
-    await until(lambda: not any(map(alive, pids)))
+        await until(lambda: not any(map(alive, family)))
+
+    await asyncio.gather(end_by(signal.SIGTERM), end_by(signal.SIGKILL))

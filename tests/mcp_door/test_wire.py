@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from failsoft.server.mcp import relay, sessions
+from failsoft.server.mcp import passage, sessions
+from failsoft.upstream.mcp import rpc
 from failsoft.upstream.mcp.events import Events
 from tests.mcp_door.support import (
     ACCEPT,
@@ -163,7 +164,7 @@ async def test_a_session_outlives_the_sidecar_but_not_its_own_end(door, tool):
 async def test_sessions_are_bounded_and_one_that_made_room_carries_on(door, store, monkeypatch):
     monkeypatch.setattr(sessions, "MOST_SESSIONS", 2)
     released, table = [], sessions.Sessions(lambda tool, channel: released.append(channel.session))
-    seats = [table.open("store", {}, relay.rpc.raw({"protocolVersion": "2025-11-25"})) for _ in range(5)]
+    seats = [table.open("store", {}, rpc.raw({"protocolVersion": "2025-11-25"})) for _ in range(5)]
     assert released == [seat.session for seat in seats[:3]]
     sidecar = await door(store)
     first, *_ = [await Plain(sidecar).initialize() for _ in range(3)]
@@ -209,7 +210,7 @@ async def test_the_contracts_own_credentials_are_not_the_callers_to_mend(door, t
 
 
 async def test_a_slow_list_is_answered_from_memory_and_still_heard_out(door, tool, monkeypatch):
-    monkeypatch.setattr(relay, "PATIENCE", 0.05)
+    monkeypatch.setattr(passage, "PATIENCE", 0.05)
     release = asyncio.Event()
     tool.script(answer(TOOLS), stream(release.wait, {"result": {"tools": []}}), hang)
     client = Plain(await door(tool))

@@ -17,7 +17,7 @@ from failsoft.server.mcp import news
 from failsoft.server.mcp.calls import Calls
 from failsoft.server.mcp.line import Line
 from failsoft.server.mcp.listing import Listings
-from failsoft.server.mcp.relay import OPEN_ENDED, PATIENCE, Relay
+from failsoft.server.mcp.passage import OPEN_ENDED, PATIENCE, Passage
 from failsoft.server.mcp.request import Visit, check_stateless, directions, is_stateless, trace, without_ours
 from failsoft.server.mcp.saved import Saved
 from failsoft.server.mcp.sessions import Sessions
@@ -34,7 +34,7 @@ class McpDoor:
         pipeline = services.pipeline
         listings, saved = Listings(), Saved(pipeline.store, pipeline.clock)
         self._services, self._sessions = services, Sessions(self._release)
-        self._calls, self._relay = Calls(pipeline, listings, saved), Relay(pipeline.clock, listings, saved)
+        self._calls, self._passage = Calls(pipeline, listings, saved), Passage(pipeline.clock, listings, saved)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         line, message = Line(send), Message("2.0")
@@ -82,7 +82,7 @@ class McpDoor:
             raise Invalid(rpc.INVALID_PARAMS, "`initialize` needs `params.protocolVersion`.")
         seat = visit.seat = self._sessions.open(visit.contract.tool, visit.channel.headers, request.params)
         visit.channel.session, visit.line.headers["mcp-session-id"] = seat.session, seat.id
-        if not await self._relay.serve(visit, request, params):
+        if not await self._passage.serve(visit, request, params):
             self._sessions.end(seat)
 
     async def _request(self, visit: Visit, request: Message) -> None:
@@ -109,8 +109,8 @@ class McpDoor:
             visit.channel.headers = {**visit.channel.headers, **trace(meta)}
             await self._calls.serve(visit, sent, params, said)
         elif request.method not in OPEN_ENDED:
-            await self._relay.serve(visit, sent, rpc.fields(sent.params))
-        elif await _until(self._relay.serve(visit, sent, params), self._services.draining) is None:
+            await self._passage.serve(visit, sent, rpc.fields(sent.params))
+        elif await _until(self._passage.serve(visit, sent, params), self._services.draining) is None:
             await visit.finish(rpc.error(request.id, rpc.INTERNAL_ERROR, "The sidecar is stopping."))
 
     async def _tell(self, visit: Visit, message: Message) -> None:

@@ -6,7 +6,7 @@ from failsoft.pipeline import Pipeline
 from failsoft.server import asgi
 from failsoft.server.mcp import results
 from failsoft.server.mcp.listing import Listed, Listings
-from failsoft.server.mcp.relay import tidy
+from failsoft.server.mcp.passage import tidy
 from failsoft.server.mcp.request import Visit
 from failsoft.server.mcp.saved import Saved
 from failsoft.upstream.mcp import rpc

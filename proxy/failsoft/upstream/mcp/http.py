@@ -22,6 +22,7 @@ from failsoft.upstream import wire
 from failsoft.upstream.mcp import rpc
 from failsoft.upstream.mcp.channel import Answer, Channel, Errands, Failed, Link, Relay, Session, no_handshake
 from failsoft.upstream.mcp.events import Events
+from failsoft.upstream.mcp.responses import follow, is_stream, whole
 from failsoft.upstream.mcp.rpc import Message
 
 _TRANSPORT = {"accept": "application/json, text/event-stream", "content-type": "application/json"}
@@ -77,10 +78,10 @@ class StreamableHttp:
         relay = Relay(channel, None, lambda answer: self._tell(answer, channel, link))
         self._listening.add(response)
         try:
-            if not _is_stream(response):
-                return Answer(405) if response.status in (200, 404) else await _whole(response, _SMALL)
+            if not is_stream(response):
+                return Answer(405) if response.status in (200, 404) else await whole(response, _SMALL)
             await opened()
-            await _follow(response, Events(limit), relay, None)
+            await follow(response, Events(limit), relay, None)
             return Answer()
         except wire.ERRORS:
             raise Failed(Verdict(Reason.INTERRUPTED)) from None
@@ -158,10 +159,10 @@ class StreamableHttp:
         headers = self._outgoing(channel, link, exchange)
         response = await self._send("POST", headers, rpc.encode(request), exchange)
         try:
-            if not _is_stream(response):
+            if not is_stream(response):
                 if exchange:
                     exchange.answered = True
-                return await _whole(response, limit, request)
+                return await whole(response, limit, request)
             channel.streamed = True
             relay = Relay(
                 channel, exchange.timer if exchange else None, lambda answer: self._tell(answer, channel, link)
@@ -185,7 +186,7 @@ class StreamableHttp:
         request: Message,
     ) -> Message:
         """A server that numbers its events may hang up at will, and expects to be asked for the rest."""
-        message = await _follow(response, events, relay, request)
+        message = await follow(response, events, relay, request)
         while message is None and events.last_id:
             await asyncio.sleep(max(events.retry, 0.05))
             events.reconnect()
@@ -194,9 +195,9 @@ class StreamableHttp:
             except Failed:
                 break
             try:
-                if not _is_stream(rest):
+                if not is_stream(rest):
                     break
-                message = await _follow(rest, events, relay, request)
+                message = await follow(rest, events, relay, request)
             finally:
                 rest.close()
         if message is None:
@@ -220,7 +221,7 @@ class StreamableHttp:
     async def _tell(self, message: Message, channel: Channel, link: Link | None) -> Answer:
         response = await self._send("POST", self._outgoing(channel, link), rpc.encode(message))
         try:
-            return Answer(response.status) if response.ok else await _whole(response, _SMALL)
+            return Answer(response.status) if response.ok else await whole(response, _SMALL)
         except wire.ERRORS:
             return Answer(response.status)
         finally:
@@ -257,49 +258,6 @@ def _onward(url: URL, response: aiohttp.ClientResponse) -> URL | None:
             target = url.join(URL(response.headers["location"]))
             return target if target.origin() == url.origin() else None
     return None
-
-
-def _is_stream(response: aiohttp.ClientResponse) -> bool:
-    return response.status == 200 and response.headers.get("content-type", "").lower().startswith("text/event-stream")
-
-
-async def _whole(response: aiohttp.ClientResponse, limit: int, request: Message | None = None) -> Answer:
-    headers, _ = wire.reply_headers(response)
-    body = await wire.read(response, headers, limit)
-    message = _message(body)
-    return Answer(response.status, message if message and _answers(message, request) else None, headers, body)
-
-
-async def _follow(
-    response: aiohttp.ClientResponse, events: Events, relay: Relay, request: Message | None
-) -> Message | None:
-    """Relays events until one answers `request`. `None` if the stream ends or breaks before that."""
-    while True:
-        try:
-            chunk = await response.content.readany()
-        except wire.ERRORS:
-            return None
-        if not chunk:
-            return None
-        for message in filter(None, map(_message, events.feed(chunk))):
-            if message.method:
-                await relay.hear(message)
-            elif request and _answers(message, request):
-                return message
-
-
-def _message(content: bytes) -> Message | None:
-    try:
-        return rpc.parse(content)
-    except rpc.Invalid:
-        return None
-
-
-def _answers(message: Message, request: Message | None) -> bool:
-    """An error may have no id, or one of the server's making, if the request was turned away unread."""
-    if message.method or message.error or request is None:
-        return not message.method
-    return message.id == request.id or rpc.value(message.id) == rpc.value(request.id)
 
 
 def _forgot(answer: Answer, link: Link) -> bool:

@@ -52,6 +52,8 @@ class Stdio:
         self._listeners: dict[asyncio.Queue[Message | Verdict], Session] = {}
 
     async def ask(self, request: Message, channel: Channel, exchange: Exchange, limit: int) -> Answer:
+        if request.method == "initialize" and channel.stateless:  # it must not reach a process that others share
+            return Answer(404, rpc.error(request.id, rpc.METHOD_NOT_FOUND, "This revision has no `initialize`."))
         run = (await self._stateless.running() if channel.stateless else None) or await self._handshaken.running()
         if request.method == "initialize":
             return Answer(200, _greeting(request, run.greeting)) if run else self._refusal

@@ -19,8 +19,9 @@ async def survey(contract: Contract) -> dict[str, dict[str, Any]]:
     """Each tool's entry by its name, within the contract's deadline. Raises `Failed`."""
     wire = Wire()
     upstream = McpUpstream(contract, wire)
+    timer = Countdown(Clock(), contract.deadline)
     try:
-        async with Countdown(Clock(), contract.deadline) as timer:
+        with timer:
             return await _pages(upstream, Exchange(timer, {}), contract.limits.reply)
     except TimeoutError:
         raise Failed(Verdict(Reason.TIMEOUT)) from None

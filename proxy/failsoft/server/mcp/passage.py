@@ -22,7 +22,7 @@ OPEN_ENDED = frozenset({"subscriptions/listen", "tasks/result"})
 _FOREVER = 1e9
 
 
-class Relay:
+class Passage:
     def __init__(self, clock: Clock, listings: Listings, saved: Saved) -> None:
         self._clock, self._listings, self._saved = clock, listings, saved
         self._refreshing: dict[str, asyncio.Task[Answer | Reason]] = {}
@@ -85,7 +85,7 @@ class Relay:
         since = self._clock.now()
         answer = await self._ask(visit, request)
         if isinstance(answer, Answer) and rpc.fields(answer.result):
-            self._saved.keep(asked, bytes(answer.result), since)
+            self._saved.keep(asked, visit.route.redactor(bytes(answer.result)), since)
         elif answer is Reason.AUTH or (isinstance(answer, Answer) and answer.status == 401):
             self._saved.forget(asked)
         return answer
@@ -97,7 +97,7 @@ class Relay:
         seconds = _FOREVER if method in OPEN_ENDED else contract.upstream.timeout if quick else contract.deadline
         exchange = Exchange(Countdown(self._clock, seconds), {})
         try:
-            async with exchange.timer:
+            with exchange.timer:
                 answer = await visit.upstream.transport.ask(request, visit.channel, exchange, contract.limits.reply)
         except Failed as failure:
             return failure.verdict.reason or Reason.UNAVAILABLE
