@@ -1,0 +1,1 @@
+"""The soak test. docs/soak.md says what it runs and what it checks."""

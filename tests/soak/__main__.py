@@ -1,0 +1,95 @@
+"""`make soak`. Exits with 1 if any stage finds a violation, or fails to meet a case that it claims to cover."""
+
+import argparse
+import asyncio
+import gc
+import os
+import resource
+import sys
+from itertools import pairwise
+from statistics import median, quantiles
+
+import uvloop
+
+from tests.soak.api import fuzz
+from tests.soak.checker import Evidence, violations
+from tests.soak.checker.answers import ALLOWANCE, overrun
+from tests.soak.checker.coverage import coverage
+from tests.soak.limits import try_limits
+from tests.soak.plants import PLANTS
+from tests.soak.run import run
+
+
+async def soak(options):
+    gc.disable()  # with every record alive, a collection would stall the callers and the tools
+    records = await run(options.calls, options.seed)
+    gc.enable()
+    evidence = Evidence(records)
+    found, seen = violations(evidence), coverage(evidence)
+    _figures(evidence)
+    print("Met:", ", ".join(f"{kind} {count:,}" for kind, count in seen.items()))
+    for what, count in evidence.excused.items():
+        print(f"Excused: {what}: {count:,}")
+    for kind, sentences in found.items():
+        print(f"FAILED {kind}: {len(sentences):,}", *sentences[:5], sep="\n    ")
+    if missed := [kind for kind, count in seen.items() if not count]:
+        print("FAILED to meet:", ", ".join(missed))
+    return not found and not missed
+
+
+def _figures(evidence):
+    records, calls = evidence.records, evidence.records.calls
+    seconds = max(call.ended for call in calls) - calls[0].sent
+    took = quantiles((call.ended - call.sent for call in calls), n=100)
+    late = [overrun(call) for call in calls if overrun(call) > 0]
+    lags = [later.lag - pulse.lag for pulse, later in pairwise(records.pulses)]
+    print(f"{len(calls):,} calls in {len(records.turns):,} turns, {seconds:.0f} s; {len(records.visits):,} visits")
+    print(f"A call took {took[49] * 1000:.0f} ms at the median, and {took[98] * 1000:.0f} ms at the 99th percentile")
+    print(f"{len(late)} came after their deadline, by {max(late, default=0):.3f} s at most (allowed: {ALLOWANCE} s)")
+    print(f"Load generator lag: {median(lags) * 1000:.0f} ms at the median, {max(lags) * 1000:.0f} ms at most")
+    print(f"The replicas logged {len(evidence.outages)} outages of Redis")
+    for replica in records.replicas:
+        before, after = replica.before, replica.after
+        tasks = " -> ".join(f"{reading.total('failsoft_tasks'):.0f}" for reading in (before, after))
+        print(
+            f"Replica: descriptors {before.descriptors} -> {after.descriptors}, tasks {tasks}, {after.peak >> 20} MiB"
+        )
+
+
+async def plants(options):
+    """The first run has no fault, to show that a run of this size finds nothing by itself."""
+    passed = True
+    for kind in (None, *(kind for kind in PLANTS if options.match in kind)):
+        records = await run(1000, options.seed, agents=16, turn_timeout=3, weather=False, plant=kind, patience=3)
+        found = violations(Evidence(records))
+        right = kind in found if kind else not found
+        counts = ", ".join(f"{name} {len(sentences)}" for name, sentences in found.items())
+        print(f"{'ok    ' if right else 'FAILED'} planted {kind or 'nothing'}; found {counts or 'nothing'}")
+        passed &= right
+    return passed
+
+
+STAGES = {"soak": soak, "plants": plants, "limits": try_limits, "api": fuzz}
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m tests.soak", description=__doc__)
+    parser.add_argument("--only", action="append", choices=STAGES, help="run this stage alone; may be repeated")
+    parser.add_argument("--calls", type=int, default=100_000, help="the least number of calls (default: 100000)")
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--match", default="", help="only the plants and the limits whose names hold this")
+    options = parser.parse_args()
+    sys.stdout.reconfigure(line_buffering=True)
+    os.environ["NO_PROXY"] = os.environ["no_proxy"] = "127.0.0.1"
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    failed = []
+    for name in options.only or STAGES:
+        print(f"\n== {name}")
+        with asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner:
+            failed += [] if runner.run(STAGES[name](options)) else [name]
+    print(f"\nFailed: {', '.join(failed)}" if failed else "\nPassed")
+    return bool(failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

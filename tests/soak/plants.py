@@ -1,0 +1,100 @@
+"""Real faults for the checker to find. `python -m tests.soak.plants NAME serve ...` is a sidecar with one of them."""
+
+import asyncio
+import random
+import socket
+import sys
+from contextlib import suppress
+from dataclasses import replace
+from pkgutil import resolve_name
+
+PLANTS = {}
+"""For the kind of violation that each must cause: what it spoils, and a function from the sound thing to the spoilt."""
+_KEPT = []
+
+
+def _plant(kind, target):
+    return lambda spoil: PLANTS.setdefault(kind, (target, spoil))
+
+
+@_plant("unlabelled stale", "failsoft.policy.cache.substitute")
+def _a_copy_passes_for_live(_sound):
+    return lambda flight, failed, row, action, given: replace(given, source=type(given.source).LIVE)
+
+
+@_plant("unlabelled partial", "failsoft.upstream.wire.relay")
+def _a_cut_stream_ends_cleanly(sound):
+    async def relay(*arguments):
+        with suppress(resolve_name("failsoft.model.Cut")):
+            async for chunk in sound(*arguments):
+                yield chunk
+
+    return relay
+
+
+@_plant("repeated write", "failsoft.policy.retry._repeatable")
+def _any_write_is_retried(_sound):
+    return lambda flight, failed: True
+
+
+@_plant("denied write", "failsoft.policy.attempt._declined")
+def _any_reply_clears_the_doubt(_sound):
+    return lambda verdict: bool(verdict and verdict.reason and verdict.reply)
+
+
+@_plant("crossed caller", "failsoft.upstream.identity.volatile")
+def _the_cache_key_lacks_the_credential(sound):
+    return lambda name: name == "authorization" or sound(name)
+
+
+@_plant("leaked secret", "failsoft.upstream.redaction.Redactor._stream")
+def _streams_are_not_redacted(_sound):
+    return lambda self, chunks: chunks
+
+
+@_plant("missed deadline", "failsoft.store.redis.store.RedisStore.flush")
+def _the_store_sometimes_holds_a_call(sound):
+    async def flush(self, patience):
+        await asyncio.sleep(patience + 1 if random.random() < 0.02 else 0)
+        await sound(self, patience)
+
+    return flush
+
+
+@_plant("lost turn", "failsoft.store.redis.store.RedisStore._take_lapsed")
+def _a_lapsed_turn_is_dropped(_sound):
+    return lambda self, key, reply: None
+
+
+@_plant("doubled turn", "failsoft.store.redis.store.RedisStore.seal")
+def _each_close_is_the_first(sound):
+    async def seal(self, *arguments, **options):
+        return (await sound(self, *arguments, **options))[0], True
+
+    return seal
+
+
+def _when_a_caller_leaves(leak):
+    def spoil(sound):
+        async def unless_gone(scope, work):
+            try:
+                return await sound(scope, work)
+            except resolve_name("failsoft.server.asgi.Gone"):
+                _KEPT.append(leak())
+                raise
+
+        return unless_gone
+
+    return spoil
+
+
+_plant("leaked socket", "failsoft.server.asgi.unless_gone")(_when_a_caller_leaves(socket.socket))
+_plant("leaked task", "failsoft.server.asgi.unless_gone")(
+    _when_a_caller_leaves(lambda: asyncio.create_task(asyncio.Event().wait()))
+)
+
+if __name__ == "__main__":
+    target, spoil = PLANTS[sys.argv.pop(1)]
+    owner, _, name = target.rpartition(".")
+    setattr(resolve_name(owner), name, spoil(resolve_name(target)))
+    resolve_name("failsoft.cli.main")()

@@ -1,0 +1,188 @@
+"""The checker finds a fault of each kind that is planted in the records of a small real run.
+
+`make soak` plants such faults in the sidecars themselves.
+"""
+
+import asyncio
+import json
+import subprocess
+import sys
+from copy import copy
+from dataclasses import replace
+from datetime import UTC, datetime
+from math import inf
+from pkgutil import resolve_name
+
+import pytest
+
+from tests.soak.checker import Evidence, violations
+from tests.soak.plants import PLANTS
+from tests.soak.records import CALLERS, DEADLINE, SECRETS, Pulse
+from tests.soak.run import run
+from tests.support import ROOT
+
+
+@pytest.fixture(scope="module")
+def real():
+    return asyncio.run(run(600, seed=1, agents=16, turn_timeout=2.5, weather=False))
+
+
+@pytest.fixture
+def records(real):
+    """A copy to spoil, in which Redis was never out of reach."""
+    replicas = [
+        replace(replica, after=copy(replica.after), log=[dict(line) for line in replica.log if line["event"] != "log"])
+        for replica in real.replicas
+    ]
+    calls, visits = list(map(replace, real.calls)), list(map(replace, real.visits))
+    return replace(real, calls=calls, visits=visits, replicas=replicas)
+
+
+@pytest.fixture
+def found(records):
+    """The kinds of violation that the spoiling has added."""
+
+    def listed():
+        calls = list(map(replace, records.calls))  # which reads each answer afresh
+        by_kind = violations(Evidence(replace(records, calls=calls)))
+        return {(kind, sentence) for kind, sentences in by_kind.items() for sentence in sentences}
+
+    before = listed()
+    return lambda: {kind for kind, _ in listed() - before}
+
+
+def about(records, subject):
+    """The kinds of violation that name `subject`."""
+    return {kind for kind, sentences in violations(Evidence(records)).items() if subject in "".join(sentences)}
+
+
+def pick(records, **fields):
+    return next(call for call in records.calls if all(getattr(call, name) == value for name, value in fields.items()))
+
+
+def rewrite(call, **fields):
+    call.body = json.dumps(call.said | fields).encode()
+
+
+def closed_turn(records):
+    """A turn that was closed once, the log that counts it, and that line."""
+    evidence = Evidence(records)
+    turns = {turn.id: turn for turn in records.turns if len(turn.closes) == 1 and not evidence.may_have_lapsed(turn)}
+    log = records.replicas[0].log
+    line = next(line for line in log if line.get("disclosure") == "disclosed" and line["turn"] in turns)
+    return turns[line["turn"]], log, line
+
+
+def cut_off(records, began, ended):
+    for time, words in ((began, "is out of reach"), (ended, "is in reach again")):
+        when = datetime.fromtimestamp(time, UTC).isoformat()
+        records.replicas[0].log.append({"time": when, "level": "info", "event": "log", "message": f"Redis {words}"})
+
+
+def test_a_real_run_has_no_violation(real):
+    found = violations(Evidence(real))
+    found.pop("missed deadline", None)  # no test is timed
+    assert found == {}
+
+
+def test_the_checker_imports_nothing_of_failsoft():
+    script = "import sys, tests.soak.checker.coverage; sys.exit('failsoft' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", script], cwd=ROOT).returncode == 0
+
+
+def test_what_each_plant_spoils_is_still_there():
+    assert all(callable(spoil(resolve_name(target))) for target, spoil in PLANTS.values())
+
+
+def test_old_data_that_is_called_ok_is_found(records, found):
+    call = pick(records, tool="stock", effect="read", status="ok")
+    visit = records.visits[call.said["data"]["serial"]]
+    visit.data = visit.data | {"as_of": visit.began - 600}
+    rewrite(call, data=visit.data)
+    assert "unlabelled stale" in found()
+
+
+def test_a_substitute_that_claims_to_be_fresher_than_it_is_is_found(records, found):
+    call = pick(records, door="envelope", status="degraded")
+    rewrite(call, degraded=call.degraded | {"data_freshness": datetime.now(UTC).isoformat()})
+    assert "unlabelled stale" in found()
+
+
+def test_a_missing_row_is_found(records, found):
+    call = pick(records, door="envelope", status="ok")
+    rewrite(call, data=call.said["data"] | {"items": call.said["data"]["items"][:-1]})
+    assert found() == {"unlabelled partial"}
+
+
+def test_a_stream_that_ends_early_and_cleanly_is_found(records, found):
+    call = pick(records, door="stream", status="ok")
+    call.body = call.body.partition(b"\n\n")[0]
+    assert found() == {"unlabelled partial"}
+
+
+def test_a_refusal_without_a_notice_is_found(records, found):
+    rewrite(pick(records, door="envelope", status="refused"), notice=None)
+    assert found() == {"wrong label"}
+
+
+def test_a_hand_off_that_the_webhook_never_took_is_found(records, found):
+    records.hand_offs = [(time, 500, body) for time, _, body in records.hand_offs]
+    assert found() == {"false hand-off"}
+
+
+def test_a_write_that_took_effect_twice_is_found(records, found):
+    records.visits.append(next(visit for visit in records.visits if visit.applied))
+    assert "repeated write" in found()
+
+
+def test_a_write_that_took_effect_and_was_denied_is_found(records, found):
+    call = pick(records, tool="pay", status="ok")
+    rewrite(call, status="rejected", failure={"reason": "invalid_request"})
+    assert "denied write" in found()
+
+
+def test_another_callers_data_is_found(records, found):
+    call = pick(records, tool="stock", status="ok")
+    call.body = call.body.replace(call.caller.encode(), min(CALLERS.keys() - {call.caller}).encode())
+    assert "crossed caller" in found()
+
+
+def test_a_secret_in_a_header_is_found(records, found):
+    call = pick(records, status="ok")
+    call.headers = call.headers | {"x-debug": SECRETS["SHOP_KEY"]}
+    assert found() == {"leaked secret"}
+
+
+@pytest.mark.parametrize(("lag", "starved", "missed"), [(0, 0, True), (1, 0, False), (0, 1, False)])
+def test_a_late_answer_is_found_unless_the_machine_explains_it(records, lag, starved, missed):
+    call = pick(records, door="envelope", status="ok", deadline=None)
+    call.ended = call.sent + DEADLINE + 0.5
+    records.pulses = [Pulse(0, 0, (0, 0)), Pulse(inf, lag, (starved, starved))]
+    assert (about(records, str(call)) == {"missed deadline"}) is missed
+
+
+@pytest.mark.parametrize("outage", [False, True])
+def test_a_turn_that_is_lost_or_doubled_is_found_also_in_an_outage(records, outage):
+    turn, log, line = closed_turn(records)
+    if outage:
+        cut_off(records, turn.closes[0].sent, turn.closes[0].ended)
+    log.append(line)
+    assert about(records, f"turn {turn.id} ") == {"doubled turn"}
+    log[:] = [other for other in log if other is not line]
+    assert about(records, f"turn {turn.id} ") == {"lost turn"}
+
+
+def test_a_turn_may_be_unknown_in_an_outage_alone(records):
+    turn, _, line = closed_turn(records)
+    line["disclosure"] = "unknown"
+    assert about(records, f"turn {turn.id} ") == {"misjudged turn"}
+    cut_off(records, turn.closes[0].sent, turn.closes[0].ended)
+    assert not about(records, f"turn {turn.id} ")
+
+
+def test_a_socket_or_a_task_that_is_left_over_is_found(records, found):
+    replica = records.replicas[0]
+    replica.after.descriptors = replica.before.descriptors + 2
+    assert found() == {"leaked socket"}
+    replica.after.metrics = [*replica.before.metrics, ("failsoft_tasks", {}, 1)]
+    assert "leaked task" in found()
