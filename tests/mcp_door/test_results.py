@@ -71,6 +71,7 @@ async def test_numbers_keep_their_digits_and_half_an_emoji_is_no_failure(door, t
         (drop, "interrupted", "unknown"),
         (stream(b'data: {"jsonrpc": "2.0", "id": 1, "res'), "interrupted", "unknown"),
         (stream(b"data: " + b"x" * 5000), "oversized", "unknown"),
+        (stream(b"data: x\n" * 100), "oversized", "unknown"),
     ],
 )
 async def test_a_failed_write_says_why_and_whether_it_may_have_happened(door, tool, step, reason, write):

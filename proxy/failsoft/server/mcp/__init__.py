@@ -45,12 +45,12 @@ class McpDoor:
                 raise asgi.Rejection(400, "A query is not passed on: put it in the contract's `upstream.url`.")
             headers = asgi.request_headers(scope)
             body = await asgi.read_body(headers, receive, route.tool.contract.limits.request)
-            visit = Visit(route, headers, line, Channel(onward(asgi.forwarded(headers)), is_stateless(headers)))
+            visit = Visit(route, headers, line, Channel(onward(headers), is_stateless(headers)))
             if "text/event-stream" in headers.get("accept", ""):
                 visit.channel.hear = line.say
             if scope["method"] == "POST":
                 message = rpc.parse(body)
-            await asgi.while_connected(receive, self._serve(visit, scope["method"], message))
+            await asgi.unless_gone(scope, self._serve(visit, scope["method"], message))
         except Invalid as flaw:
             await line.answer(rpc.error(message.id, flaw.code, flaw.sentence), 400)
         except asgi.Rejection as no:
@@ -86,7 +86,9 @@ class McpDoor:
             self._sessions.end(seat)
 
     async def _request(self, visit: Visit, request: Message) -> None:
-        running = visit.seat.running if visit.seat else {}
+        if visit.seat is None:  # without a session, to cancel is to hang up
+            return await self._answer(visit, request)
+        running = visit.seat.running
         if (key := bytes(request.id)) in running:
             raise Invalid(rpc.INVALID_REQUEST, "A request with this `id` is still under way in this session.")
         try:
@@ -97,16 +99,18 @@ class McpDoor:
             await visit.line.answer(None)
         finally:
             del running[key]
+        return None
 
     async def _answer(self, visit: Visit, request: Message) -> None:
         params = rpc.fields(request.params)
         meta = rpc.fields(params.get("_meta"))
         if visit.channel.stateless or (visit.seat is None and rpc.VERSION in meta):
-            check_stateless(request, params, visit.headers)
+            check_stateless(request, params, meta, visit.headers)
         sent = without_ours(request, params, meta)
         if request.method == "tools/call":
             said = directions(visit.headers, meta, self._services.pipeline.catalog.intents)
-            visit.channel.headers = {**visit.channel.headers, **trace(meta)}
+            if "traceparent" in meta:
+                visit.channel.headers = {**visit.channel.headers, **trace(meta)}
             await self._calls.serve(visit, sent, params, said)
         elif request.method not in OPEN_ENDED:
             await self._passage.serve(visit, sent, rpc.fields(sent.params))

@@ -79,9 +79,8 @@ def is_stateless(headers: Headers) -> bool:
     return headers.get("mcp-protocol-version", rpc.HANDSHAKES[0]) not in rpc.HANDSHAKES
 
 
-def check_stateless(request: Message, params: Fields, headers: Headers) -> None:
+def check_stateless(request: Message, params: Fields, meta: Fields, headers: Headers) -> None:
     """Gateways act on the headers and contracts on the body, so the two must agree, also while the server is down."""
-    meta = rpc.fields(params.get("_meta"))
     if missing := [key for key in (rpc.VERSION, rpc.CAPABILITIES) if key not in meta]:
         raise Invalid(rpc.INVALID_PARAMS, f"`params._meta` lacks {' and '.join(missing)}.")
     name = rpc.value(params.get(_NAMED_BY.get(request.method, "")))
@@ -102,7 +101,7 @@ def trace(meta: Fields) -> dict[str, str]:
 
 def directions(headers: Headers, meta: Fields, intents: Collection[str]) -> asgi.Directions:
     """`_meta` wins over a header, which a client often sets once for the whole connection."""
-    said = trace(meta)
+    said = trace(meta) if "traceparent" in meta else {}
     for key in (key for key in meta if key.startswith(OURS)):
         if key not in _DIRECTIONS:
             raise Invalid(rpc.INVALID_PARAMS, f"`_meta` may have these keys of failsoft's: {', '.join(_DIRECTIONS)}.")

@@ -93,7 +93,7 @@ class McpUpstream:
 
 def onward(headers: Headers) -> dict[str, str]:
     """A caller's headers, less those that were meant for the sidecar's end of the connection."""
-    return {name: value for name, value in headers.items() if name not in _OF_THIS_HOP}
+    return {name: value for name, value in headers.items() if name not in _OF_THIS_HOP and name[:9] != "failsoft-"}
 
 
 def is_absent(answer: Answer) -> bool:

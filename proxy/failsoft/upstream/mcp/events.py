@@ -2,6 +2,9 @@
 
 from failsoft.upstream.wire import Oversized
 
+_LINE_COST = 64
+"""Roughly what it takes to hold a line apart from its bytes, so that a flood of short ones meets the limit soon."""
+
 
 class Events:
     """One stream, across the connections that resume it."""
@@ -32,6 +35,7 @@ class Events:
             if piece[-1] in b"\r\n":
                 line, self._line = b"".join(self._line).rstrip(b"\r\n"), []
                 if line:
+                    self._size += _LINE_COST
                     self._field(line)
                 elif data := self._dispatch():
                     whole.append(data)

@@ -175,7 +175,8 @@ class StreamableHttp:
         except wire.ERRORS as error:
             raise Failed(wire.failure(error, exchange) if exchange else Verdict(Reason.UNAVAILABLE)) from None
         finally:
-            self._let_go(response)
+            if not response.closed:
+                self._let_go(response)
 
     async def _resuming(
         self,
@@ -215,7 +216,7 @@ class StreamableHttp:
                 response.close()
 
         task = asyncio.current_task()
-        if response.closed or (task and task.cancelling()) or not self._errands.run(finish):
+        if (task and task.cancelling()) or not self._errands.run(finish):
             response.close()
 
     async def _tell(self, message: Message, channel: Channel, link: Link | None) -> Answer:
