@@ -60,11 +60,13 @@ async def plants(options):
     """The first run has no fault, to show that a run of this size finds nothing by itself."""
     passed = True
     for kind in (None, *(kind for kind in PLANTS if options.match in kind)):
-        records = await run(1000, options.seed, agents=16, turn_timeout=3, weather=False, plant=kind, patience=3)
+        records = await run(2000, options.seed, agents=16, turn_timeout=3, weather=False, plant=kind, patience=3)
         found = violations(Evidence(records))
         right = kind in found if kind else not found
         counts = ", ".join(f"{name} {len(sentences)}" for name, sentences in found.items())
         print(f"{'ok    ' if right else 'FAILED'} planted {kind or 'nothing'}; found {counts or 'nothing'}")
+        for sentences in () if right else found.values():
+            print(f"    {sentences[0]}")
         passed &= right
     return passed
 

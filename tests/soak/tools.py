@@ -143,7 +143,7 @@ async def _answer(request, visit, wrap, dice):
     mood, secret = visit.mood, visit.headers.get("x-api-key", "")
     if mood == "hang":
         await asyncio.Future()
-    if mood == "drop":
+    if mood == "drop" and visit.tool != "feed":  # which drops in mid-stream
         return _break_off(request)
     if mood.isdigit():
         text = _TRACE.format(secret) if mood == "500" else json.dumps({"message": f"No, for {secret}."})
