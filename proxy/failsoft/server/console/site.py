@@ -1,0 +1,108 @@
+"""What every page shares: its sources, and the way from values to HTML."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+from urllib.parse import parse_qsl, urlencode
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, RedirectResponse, Response
+
+from failsoft.context import Checkpoints
+from failsoft.envelope import age_in_words, notice
+from failsoft.model import iso, moment, trouble
+from failsoft.pipeline import Pipeline
+from failsoft.server.asgi import Rejection
+from failsoft.server.console import words
+from failsoft.server.services import Services
+from failsoft.telemetry.history import History
+
+T = TypeVar("T")
+
+_LARGEST_FORM = 256 << 10
+
+
+@dataclass(frozen=True, eq=False)
+class Site:
+    services: Services
+    history: History
+
+    @property
+    def pipeline(self) -> Pipeline:
+        return self.services.pipeline
+
+    @property
+    def checkpoints(self) -> Checkpoints:
+        return Checkpoints(self.pipeline.store, self.pipeline.clock)
+
+    async def render(self, request: Request, template: str, status: int = 200, /, **values: Any) -> Response:
+        """In a thread, since a long page takes more time than a call should wait. So pass nothing that calls change."""
+        pipeline = self.pipeline
+        inside = getattr(request.state, "admitted", False)
+        values |= {
+            "now": pipeline.clock.now(),
+            "query": dict(request.query_params),
+            "inside": inside,
+            "signed_in": inside and bool(self.services.guard.token) and "failsoft-token" not in request.headers,
+            "can_try": pipeline.faults is not None,
+            "store_up": pipeline.store.up,
+            "reload_ok": self.services.metrics.reload_ok,
+        }
+        html = await asyncio.to_thread(lambda: _TEMPLATES.get_template(f"{template}.html").render(values))
+        return HTMLResponse(html.encode(errors="replace"), status)
+
+
+@dataclass(frozen=True, slots=True)
+class Leaf(Generic[T]):
+    """One page of a long list."""
+
+    items: Sequence[T]
+    number: int
+    last: int
+    total: int
+
+    @classmethod
+    def of(cls, items: Sequence[T], size: int, request: Request, showing: int = 0) -> "Leaf[T]":
+        """The page that the request asks for, else the one that has the item at `showing`."""
+        asked, last = request.query_params.get("page", "")[:9], max(-(-len(items) // size), 1)
+        number = min(max(int(asked), 1), last) if asked.isdecimal() else showing // size + 1
+        return cls(items[(number - 1) * size : number * size], number, last, len(items))
+
+
+def link(page: str = "", /, **query: object) -> str:
+    """Ids travel in the query: in a path, a browser would resolve one such as `..`."""
+    given = urlencode({name: value for name, value in query.items() if value}, errors="replace")
+    return f"/console/{page}?{given}" if given else f"/console/{page}"
+
+
+def see(location: str) -> Response:
+    """The answer to every button, so that reloading a page never presses it again."""
+    return RedirectResponse(location, 303)
+
+
+async def form(request: Request) -> dict[str, str]:
+    body = await request.body()
+    if len(body) > _LARGEST_FORM:
+        raise Rejection(413, f"The form is over the limit of {_LARGEST_FORM >> 10} KiB.")
+    return dict(parse_qsl(body.decode(errors="replace")))
+
+
+_TEMPLATES = Environment(
+    loader=PackageLoader(__package__),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_TEMPLATES.globals |= {"link": link, "words": words, "notice": notice, "trouble": trouble}
+_TEMPLATES.filters |= {
+    "age": age_in_words,
+    "moment": moment,
+    "iso": iso,
+    "took": words.took,
+    "percent": words.percent,
+    "counted": words.counted,
+}
