@@ -1,5 +1,8 @@
-from tests.console.support import FAULTS, press, words
+from textwrap import dedent
+
+from tests.console.support import FAULTS, links, press, words
 from tests.mcp_door.support import Store
+from tests.support import ROOT
 from tests.support.tool import reply
 
 
@@ -19,6 +22,15 @@ async def test_a_call_goes_as_typed_and_reloading_its_page_does_not_repeat_it(fr
     assert [seen.target for seen in tool.seen] == ["/%E8%B4%A7%E6%9E%B6/a%20b?x=1&q=%E5%8F%B0%E7%81%AF%20%232&r=%2F"]
     assert '"data": { "qty": 7 }' in words(page, "result")
     assert "cookie" not in tool.seen[0].headers
+
+
+async def test_a_broken_tool_stays_broken_until_it_is_mended(front):
+    sidecar = await front(settings=FAULTS)
+    assert "broken on purpose: auth" in words(await press(sidecar, "break", reason="auth"))
+    (timeline,) = links(await press(sidecar, "call"), "/console/turn?")
+    assert "The model saw stock denied access." in words(await sidecar.get(timeline))
+    assert "broken on purpose" not in words(await press(sidecar, "mend"))
+    assert (await sidecar.call("stock"))["status"] == "ok"
 
 
 async def test_a_write_is_sent_only_after_the_warning(front, tool):
@@ -68,3 +80,9 @@ async def test_an_mcp_tool_is_called_by_name(serve, stack):
     await press(sidecar, "break", reason="unavailable")
     assert '"status": "refused"' in words(await press(sidecar, "call", name="stock", body='{"sku": "A"}'), "result")
     assert store.done == ["stock"]
+
+
+async def test_the_manuals_example_fills_the_form(serve):
+    contract = (ROOT / "docs/console.md").read_text().partition("```yaml\n")[2].partition("```")[0]
+    sidecar = await serve(dedent(contract), **FAULTS)
+    assert 'name="query" value="sku=AB-1234"' in (await sidecar.get("/console/try")).text
