@@ -2,6 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 UV := $(BIN)/uv pip install --quiet --python $(BIN)/python
+unexport PYTHONDONTWRITEBYTECODE  # the tests start many processes, each of which would compile its imports anew
 
 .PHONY: demo test lint check-deploy conformance bench soak clean
 

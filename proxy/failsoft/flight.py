@@ -75,6 +75,11 @@ class Flight:
             self._identity = self.upstream.identity(self.call, self.terms)
         return self._identity
 
+    @property
+    def sameness(self) -> str:
+        """What this call shares with its repeats in a turn."""
+        return self.identity.call if self.effect is Effect.READ else self.identity.write
+
     def note(
         self,
         kind: Literal["attempt", "held", "wait", "cache", "fallback", "escalate"],
@@ -115,7 +120,7 @@ class Flight:
             self.terms.intent,
             call.turn,
             call.conversation,
-            self.identity.call if call.turn else None,
+            self.sameness if call.turn else None,
             self.clock.ticks() - self.began,
             self.attempts,
             self.upstream_status,

@@ -36,6 +36,7 @@ _CREDENTIAL = re.compile(
     r"|(api|access|app|subscription|client|private)[_-]?(key|id)|^(key|sig)$",
     re.IGNORECASE,
 )
+_TOKEN = re.compile(r"[!#$%&'*+.^_`|~0-9a-z-]+")
 _CLIMB = re.compile(r"[/\\]\.\.(?:[/\\;\s\x00]|$)")
 
 
@@ -63,7 +64,7 @@ def end_to_end(lines: Sequence[tuple[bytes, bytes]], errors: str = "surrogateesc
 def _name(raw: bytes) -> str:
     """In lower case, or empty for one that goes no further."""
     name = raw.decode("latin-1").lower()
-    return "" if name in _HOP_BY_HOP else name
+    return name if name not in _HOP_BY_HOP and _TOKEN.fullmatch(name) else ""
 
 
 @lru_cache(1024)

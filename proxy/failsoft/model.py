@@ -166,6 +166,10 @@ class Identity(Protocol):
         """The same question from the same caller."""
 
     @property
+    def write(self) -> str:
+        """The same write from the same caller. Where `call` errs toward "another", this errs toward "the same"."""
+
+    @property
     def question(self) -> str:
         """The same question from anyone: what a `not_found` voids."""
 

@@ -27,11 +27,11 @@ def test_age_counts_from_the_time_that_the_reply_declares(written):
 @pytest.mark.parametrize("written", [None, "yesterday", "", True, -5, [1]])
 def test_a_declared_time_that_is_missing_is_malformed(written):
     verdict = judge({"at": written, "items": [1]}, reply=AS_OF)
-    assert (verdict.reason, verdict.caveat) == ("malformed", "It gives no time at body.at.")
+    assert (verdict.reason, verdict.caveat) == ("malformed", "It gives no believable time at body.at.")
 
 
 def test_a_time_in_the_future_counts_as_now():
-    assert judge({"at": "2099-01-01", "items": [1]}, reply=AS_OF).as_of == NOW
+    assert judge({"at": NOW + 14 * 3600, "items": [1]}, reply=AS_OF).as_of == NOW
 
 
 def test_no_rows_need_no_time():

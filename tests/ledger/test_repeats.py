@@ -1,5 +1,7 @@
 import asyncio
 
+import pytest
+
 from tests.support.virtual import DROPS, GOOD, HANGS, REFUSES, Rig, Says, virtual
 
 BAD, MISSING = Says({"message": "No such column."}, 400), Says(status=404)
@@ -80,3 +82,16 @@ async def test_arguments_that_do_not_fit_the_schema_never_reach_the_tool():
     bad, good = await asyncio.gather(rig.call(query="q=1"), rig.call(query="sku=1"))
     assert (bad["status"], good["status"], len(rig.tool.seen)) == ("rejected", "ok", 1)
     assert "sku" in bad["failure"]["detail"]
+
+
+@pytest.mark.parametrize(
+    ("name", "held"),
+    [("x-idempotency-key", True), ("paypal-request-id", True), ("x-amz-date", True), ("stripe-account", False)],
+)
+@virtual
+async def test_a_new_nonce_or_another_order_of_parameters_does_not_make_it_another_write(name, held):
+    rig = Rig()
+    rig.tool.script(DROPS)
+    for value, query in (("1", "a=1&b=2"), ("2", "b=2&a=1")):
+        await rig.call("POST", turn="t", query=query, headers={name: value})
+    assert len(rig.tool.seen) == (1 if held else 2)

@@ -195,8 +195,19 @@ async def test_an_open_circuit_is_answered_by_the_row_of_its_cause():
 async def test_the_same_outage_has_another_answer_under_an_intent():
     checkout = {"when": {"query.purpose": "checkout"}, "failures": {"default": {"severity": "fatal"}}}
     rig = Rig(intents={"checkout": checkout, "browse": {}}, **CACHED)
-    calls = [{}, {"intent": "checkout"}, {"intent": "browse", "query": "purpose=checkout"}]
+    calls = [{}, {"intent": "checkout"}, {"intent": "browse", "query": "purpose=checkout&purpose=checkout"}]
     for call in calls:
         await rig.call(**call)
     rig.tool.script(DOWN)
     assert [(await rig.call(**call))["status"] for call in calls] == ["degraded", "refused", "refused"]
+
+
+@pytest.mark.parametrize(
+    "newer",
+    [Says(status=204), Says([6], headers={"cache-control": "no-store"}), Says([6], headers={"vary": "Baggage"})],
+)
+@virtual
+async def test_a_newer_answer_that_cannot_be_kept_still_supersedes_the_copy(newer):
+    rig = Rig(**CACHED)
+    rig.tool.script(GOOD, newer, DOWN)
+    assert await rig.statuses(3) == ["ok", "ok", "refused"]

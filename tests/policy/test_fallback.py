@@ -68,7 +68,9 @@ async def test_a_fallback_that_is_degraded_itself_is_disclosed_too():
     rig = rig_with(spare={"failures": {"default": {"do": ["cache"]}}})
     rig["spare"].script(GOOD, Says(status=500))
     await rig.call()
-    assert (await rig.call())["degraded"]["reasons"] == {"stock": "unavailable", "spare": "server_error"}
+    envelope = await rig.call()
+    assert envelope["degraded"]["reasons"] == {"stock": "unavailable", "spare": "server_error"}
+    assert "The fallback also had an internal error and this is a saved copy." in envelope["notice"]
 
 
 @pytest.mark.parametrize(("method", "step"), [("POST", DOWN), ("GET", Says(status=403))])

@@ -104,6 +104,8 @@ async def test_a_write_that_provably_did_nothing_is_resent(first):
         Says(b'{"id": '),
         Says(status=429, redirects=(303,)),
         Says(status=404, redirects=(302,)),
+        Says({"error": "The receipt could not be sent."}, 201),
+        Says(status=499),
     ],
 )
 @virtual
@@ -122,7 +124,7 @@ async def test_a_write_that_was_turned_down_is_known_not_to_have_happened(step):
     rig.tool.script(step)
     envelope = await rig.call("POST")
     assert "write" not in envelope["failure"]
-    assert "was not carried out" in envelope["notice"]
+    assert "was not carried out" in envelope["notice"] or "says that the action failed" in envelope["notice"]
     assert len(rig.tool.seen) <= 1
 
 

@@ -1,6 +1,7 @@
 """The HTTP door, in the raw format."""
 
 import asyncio
+from contextlib import nullcontext
 
 import httpx
 import pytest
@@ -120,3 +121,30 @@ async def test_a_stream_holds_its_place_until_its_reader_leaves(front, tool):
         assert (await sidecar.get("/tools/stock")).headers["failsoft-reason"] == "overloaded"
     await until(lambda: not tool.connections)
     assert await sidecar.metric("failsoft_in_flight") == 0
+
+
+async def test_a_writes_own_200_is_never_turned_into_a_status_that_an_sdk_would_retry(front, tool):
+    sidecar, body = await front(format="raw"), {"ok": False, "error": "The card was declined."}
+    tool.script(reply(body), reply(body, 201))
+    said_no, created = await sidecar.post("/tools/stock"), await sidecar.post("/tools/stock")
+    assert (said_no.status_code, said_no.json(), said_no.headers["failsoft-status"]) == (200, body, "refused")
+    assert created.status_code == 424
+
+
+@pytest.mark.parametrize("fails", [False, True])
+async def test_the_openai_sdk_streams_through_it_and_hangs_up_at_done(front, tool, fails):
+    async def events(seen, writer):
+        last = b'data: {"error": {"message": "Overloaded."}}\n\n' if fails else b""
+        writer.write(EVENTS + chunk(b'data: {"id": "c1", "choices": []}\n\n') + chunk(last + b"data: [DONE]\n\n"))
+
+    from openai import APIError, AsyncOpenAI
+
+    sidecar, ids = await front(format="raw"), []
+    tool.script(events)
+    async with AsyncOpenAI(
+        base_url=f"{sidecar.url}/tools/stock", api_key="k", default_headers={"Failsoft-Turn": "t"}
+    ) as sdk:
+        with pytest.raises(APIError, match="Overloaded") if fails else nullcontext():
+            async for event in await sdk.chat.completions.create(model="m", messages=[], stream=True):
+                ids.append(event.id)
+    assert (ids, await sidecar.close_turn("t")) == (["c1"], {"disclosure": "undisclosed" if fails else "clean"})

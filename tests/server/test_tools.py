@@ -178,3 +178,10 @@ async def test_a_head_without_end_is_refused_and_many_small_ones_are_not(front):
     start = b"GET /healthz HTTP/1.1\r\nX-Long: "
     assert (await raw_request(sidecar.url, start.ljust(LARGEST_HEAD + 1, b"a"))).startswith(b"HTTP/1.1 431")
     assert {(await sidecar.get("/healthz", headers={"X-Long": "a" * 50_000})).status_code for _ in range(10)} == {200}
+
+
+@pytest.mark.parametrize("line", [("x-odd", "a\x01b"), ("x-odd", "a\x7fb"), ("x odd", "a"), ("set-cookie", "a=\x01")])
+async def test_a_reply_header_that_cannot_be_passed_on_does_not_cost_the_answer(front, tool, line):
+    tool.script(reply({"id": 1}, 201, [line]))
+    response = await (await front()).post("/tools/stock")
+    assert (response.status_code, line[0] in response.headers) == (200, False)

@@ -52,10 +52,10 @@ async def test_a_write_to_a_closed_port_never_left_and_its_address_is_not_shown(
     assert "localhost" not in str(envelope)
 
 
-@pytest.mark.parametrize(("coding", "body"), [("gzip", gzip.compress(TEXT)), ("deflate", zlib.compress(TEXT))])
-async def test_compressed_replies_are_read(front, tool, coding, body):
+@pytest.mark.parametrize(("coding", "compress"), [("gzip", gzip.compress), ("deflate", zlib.compress)])
+async def test_compressed_replies_are_read(front, tool, coding, compress):
     sidecar = await front(format="raw")
-    tool.script(coded(coding, body))
+    tool.script(coded(coding, compress(TEXT)))
     response = await sidecar.get("/tools/stock", headers={"accept-encoding": "br, gzip, zstd"})
     assert (response.content, "content-encoding" in response.headers) == (TEXT, False)
     assert tool.seen[0].headers["accept-encoding"] == "gzip"

@@ -23,6 +23,9 @@ _CACHE_HEADERS = frozenset(
 )
 _STALE = re.compile(r"(?i)(?:^|, ?)(?:11[012] |(?:hit-)?(?:stale|updating)(?:$|,|-| from ))|; ?ttl=-[1-9]")
 _PAGE = re.compile(rb"(?i)\s*+(?:<\?xml[^>]{0,200}>\s*+)?<(?:!doctype html|html|head|body)")
+_TRACE = re.compile(
+    rb"Traceback \(most recent call last\):|\s*+(?:<br ?/?>\s*+<b>|PHP )?(?:Fatal|Parse) error(?:</b>)?:"
+)
 _XML_ERROR = re.compile(
     rb"(?i)\s*+(?:<\?xml[^>]{0,200}>\s*+)?"
     rb"(?:<(?:\w+:)?envelope\b.{0,2000}?<(?:\w+:)?body[^>]{0,200}>\s*+<(?:\w+:)?fault|<error(?:response)?)[\s>]",
@@ -130,14 +133,22 @@ def closing_error(body: Body) -> tuple[bytes, bool] | None:
     events = body.reply.headers.get("content-type", "").startswith("text/event-stream")
     if body.label != "lines" and not events:
         return None
-    tail = body.content[-4096:].replace(b"\r", b"").rstrip()
-    found = _CLOSING_ERROR.search(tail, tail.rfind(b"\n\n" if events else b"\n") + 1)
+    found = _last_error(body.content, b"\n\n" if events else b"\n")
     return (found[1] or found[2], found.start() > 0) if found else None
 
 
+def ends_in_error(events: bytes) -> bool:
+    return _last_error(events, b"\n\n") is not None
+
+
+def _last_error(content: bytes, separator: bytes) -> re.Match[bytes] | None:
+    tail = content[-4096:].replace(b"\r", b"").rstrip()
+    return _CLOSING_ERROR.search(tail, tail.rfind(separator) + 1)
+
+
 def is_error_text(body: Body) -> bool:
-    """Whether a text is an error and nothing else: an XML error document, a Python trace, or one line."""
+    """Whether a text is an error and nothing else: an XML error document, a Python or PHP trace, or one line."""
     content = body.content
-    if _XML_ERROR.match(content) or content.startswith(b"Traceback (most recent call last):"):
+    if _XML_ERROR.match(content) or _TRACE.match(content):
         return True
     return len(content) < 1000 and disguises.is_bare_error(body.text)

@@ -7,8 +7,10 @@ from failsoft.classify import rawjson, rules, schemas, screening, times, trimmin
 from failsoft.classify.body import Body, reads_json
 from failsoft.contract.models import Contract, ReplyShape
 from failsoft.contract.when import Selector
-from failsoft.model import Data, Reason, Verdict
+from failsoft.model import Data, Reason, Reply, Verdict
 
+_LARGEST_SKEW = 86400
+"""A local time without its zone can be most of a day ahead."""
 _RANK = (Reason.SUSPICIOUS, Reason.PARTIAL, Reason.STALE, Reason.EMPTY)
 """When several things are wrong with the data, the first of these is its reason."""
 
@@ -24,14 +26,15 @@ def shape(reason: Reason | None, body: Body, contract: Contract, *, read: bool, 
     if read and not ruled and _is_empty(body, spec.rows):
         found.add(Reason.EMPTY)
     as_of = times.fetched(reply)
-    if spec.as_of and (declared := times.instant(body.select(spec.as_of))) is not None:
-        as_of = min(declared, reply.received)
-    elif spec.as_of and held and Reason.EMPTY not in found:
-        return Verdict(Reason.MALFORMED, reply, caveat=f"It gives no time at {spec.as_of.source}.")
-    if rules.is_stale(reply.headers) or (
-        contract.freshness is not None and reply.received - as_of > contract.freshness
-    ):
+    if read and spec.as_of:  # a write that has happened is not undone by the age of what it returns
+        declared = times.instant(body.select(spec.as_of))
+        if declared is not None and declared < reply.received + _LARGEST_SKEW:
+            as_of = min(declared, reply.received)
+        elif held and Reason.EMPTY not in found:
+            return Verdict(Reason.MALFORMED, reply, caveat=f"It gives no believable time at {spec.as_of.source}.")
+    if read and is_stale(reply, as_of, contract):
         found.add(Reason.STALE)
+
     data, caveat = body.data, None
     if data and (spec.select or spec.max_chars) and contract.format != "raw":  # raw sends the body as it came
         data, caveat = _reduced(data, body, spec, found, selects=held, read=read and not ruled)
@@ -44,6 +47,11 @@ def shape(reason: Reason | None, body: Body, contract: Contract, *, read: bool, 
     if not found:
         return Verdict(None, reply, data, as_of)
     return Verdict(min(found, key=_RANK.index), reply, data or Data("text", b""), as_of, caveat=caveat)
+
+
+def is_stale(reply: Reply, as_of: float, contract: Contract) -> bool:
+    too_old = contract.freshness is not None and reply.received - as_of > contract.freshness
+    return too_old or rules.is_stale(reply.headers)
 
 
 def _unfit(body: Body, contract: Contract, read: bool) -> Verdict | None:

@@ -4,6 +4,7 @@ The contract's `detect` rules come first, then the built-in ones. A failure gets
 imperfect data, goes on to be held to the contract's `reply` section.
 """
 
+import re
 from dataclasses import replace
 
 from failsoft.classify import disguises, rawjson, rules, screening, shaping, times
@@ -14,6 +15,7 @@ from failsoft.contract.models import Contract, Rule
 from failsoft.model import IMPERFECT, Call, Data, Reason, Reply, Verdict
 
 _USABLE = IMPERFECT | {None, Reason.SUSPICIOUS}
+_TRACED = re.compile(rb'(?i)"(?:stack_?)?(?:trace|stack|traceback|backtrace)"|\\n(?:\\t| {2,8})(?:at |File )')
 _CONDITIONS = ("if-none-match", "if-modified-since")
 
 
@@ -86,7 +88,10 @@ def _built_in(body: Body, call: Call, contract: Contract, *, read: bool) -> Verd
         return Verdict(Reason.BLANK, reply)
     sign = disguises.sign(body)
     if sign is disguises.Sign.INCOMPLETE:
-        return _partial(body, body.slice(("errors",)) or body.slice(("error",)), contract, read=read)
+        errors = body.slice(("errors",)) or body.slice(("error",))
+        return _partial(
+            body if contract.format == "raw" else _without_traces(body, contract), errors, contract, read=read
+        )
     if sign or reply.headers.get("content-type", "").startswith("application/problem+"):
         return _failed(body, Complaint.of(body))
     return shaping.shape(None, body, contract, read=read)
@@ -119,6 +124,19 @@ def _partial(body: Body, errors: rawjson.Json | None, contract: Contract, *, rea
     if errors is None or len(errors) > rawjson.WIDE:
         return verdict
     return replace(verdict, detail=Complaint.within({"errors": rawjson.parse(errors)}).message)
+
+
+def _without_traces(body: Body, contract: Contract) -> Body:
+    """Data that is served beside its errors would carry their traces along. Such errors become their one sentence."""
+    traced = [name for name in ("errors", "error") if (raw := body.slice((name,))) and _TRACED.search(raw)]
+    if not traced:
+        return body
+    members: dict[str, object] = {**rawjson.members(body.content)}
+    for name in traced:
+        said = Complaint.within({"errors": rawjson.parse(body.slice((name,)) or b"")}).message
+        members[name] = [{"message": clean(said)}] if name == "errors" else clean(said)
+    headers = {**body.reply.headers, "content-type": "application/json"}
+    return Body(replace(body.reply, headers=headers, body=rawjson.encode(members), native=b""), contract)
 
 
 def _failed(body: Body, complaint: Complaint, reason: Reason | None = None, wait: float | None = None) -> Verdict:

@@ -201,7 +201,13 @@ def _is_method(spec: Any) -> Test:
     return _equals(spec.upper() if isinstance(spec, str) else spec)
 
 
-_EQUALITIES = {"headers": _reads_as, "query": _reads_as, "status": _is_status, "method": _is_method}
+def _among(spec: Any) -> Test:
+    """A parameter that is sent twice must not slip past the intent that it names."""
+    reads_as = _reads_as(spec)
+    return lambda value: any(map(reads_as, value)) if isinstance(value, list) else reads_as(value)
+
+
+_EQUALITIES = {"headers": _reads_as, "query": _among, "status": _is_status, "method": _is_method}
 
 
 def _test(spec: Any, equals: Callable[[Any], Test]) -> Test:

@@ -71,4 +71,6 @@ def _absence(record: Record, failure: Failure) -> str:
         return "Whether the action took effect is unknown. Do not repeat it, and do not say that it worked or failed."
     if record.effect is Effect.READ:
         return "There is no data. Do not guess it, and do not take this to mean zero or none."
+    if failure.reason is Reason.TOOL_ERROR:  # how far it got, only the tool knows
+        return "It says that the action failed."
     return "The action was not carried out."

@@ -30,7 +30,7 @@ _DOUBT, _STREAK, _WRITE = Codec(_Doubt), Codec(_Streak), Codec(str)
 
 def names(flight: Flight) -> tuple[str, str, str, str]:
     """Of the notes on this call's doubt, its rejections, its tool's invalid requests, and the last write."""
-    same, call = flight.identity.call, flight.call
+    same, call = flight.sameness, flight.call
     return f"doubt:{same}", f"rejected:{same}", f"invalid:{call.tool}:{call.operation or ''}", "write"
 
 

@@ -55,7 +55,7 @@ class Ledger:
         call = flight.call
         if call.turn is None:
             return None
-        names, same, stakes = repeats.names(flight), flight.identity.call, flight.terms.contract.stakes
+        names, same, stakes = repeats.names(flight), flight.sameness, flight.terms.contract.stakes
         entry = _BEGUN.encode(
             _Begun(call.id, call.tool, flight.started, flight.effect, stakes, call.conversation, same)
         )

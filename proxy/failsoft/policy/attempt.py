@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from failsoft.classify import classify
+from failsoft.classify import classify, is_stale
 from failsoft.flight import Attempt, Exchange, Flight, Send
 from failsoft.headers import credentials
 from failsoft.model import Action, Effect, Reason, Reply, Verdict
@@ -15,6 +15,8 @@ _DECLINED = frozenset(
     }
 )
 """The tool itself says that it did not do it."""
+_DOUBTFUL = frozenset({201, 202, 499})
+"""Created, accepted, or given up on by a proxy: whatever the body says, the write may stand."""
 _SLOW_ACTIONS = frozenset({Action.FALLBACK, Action.ESCALATE})
 
 
@@ -51,8 +53,14 @@ def judge(flight: Flight, reply: Reply) -> Verdict:
         for secret in credentials(flight.call.headers, flight.call.query):
             detail = detail.replace(secret, "[redacted]")
         verdict = replace(verdict, detail=detail[:500])
-    if verdict.as_of is not None and too_old(flight, reply.received - verdict.as_of):
+    if verdict.as_of is None or flight.effect is not Effect.READ:
+        return verdict
+    if too_old(flight, reply.received - verdict.as_of):
         return replace(verdict, reason=Reason.STALE, data=None, caveat="It is older than this call allows.")
+    if verdict.reason is Reason.PARTIAL and is_stale(reply, verdict.as_of, flight.terms.contract):
+        if Action.SERVE not in flight.terms.rows[Reason.STALE].do:  # a second flaw must not excuse the first
+            return replace(verdict, reason=Reason.STALE, data=None)
+        return replace(verdict, caveat=f"{verdict.caveat or ''} It is also old.".lstrip())
     return verdict
 
 
@@ -89,4 +97,4 @@ def _declined(verdict: Verdict | None) -> bool:
         return True
     # A 303 after a POST says that it was done, whatever the next hop says. Only 307 and 308 ask for it elsewhere.
     acted = any(status not in (307, 308) for status in verdict.reply.redirects)
-    return verdict.reason in _DECLINED and verdict.data is None and not acted
+    return verdict.reason in _DECLINED and verdict.data is None and not acted and verdict.reply.status not in _DOUBTFUL

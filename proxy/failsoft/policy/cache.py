@@ -40,9 +40,12 @@ class Copies:
         async def resolve(flight: Flight) -> Outcome:
             outcome = await inner(flight)
             reply = outcome.verdict.reply
-            if outcome.status is Status.OK and outcome.verdict.data and reply and _storable(flight, reply):
-                keep = flight.terms.contract.cache.keep
-                self._store.put(flight.identity.call, pack(reply), stamp=flight.started, ttl=keep)
+            if outcome.status is Status.OK and reply and _is_the_resource(flight, reply):
+                key, keep = flight.identity.call, flight.terms.contract.cache.keep
+                if outcome.verdict.data and _may_be_kept(flight, reply):
+                    self._store.put(key, pack(reply), stamp=flight.started, ttl=keep)
+                else:  # an older copy is no longer the last good reply
+                    self._void(flight, key)
             return outcome
 
         return resolve
@@ -87,8 +90,12 @@ class Copies:
         return copy if usable and not too_old(flight, now - (copy.as_of or 0)) else None
 
 
-def _storable(flight: Flight, reply: Reply) -> bool:
-    if flight.effect is not Effect.READ or reply.status == 206 or reply.status >= 300 or reply.interim:
+def _is_the_resource(flight: Flight, reply: Reply) -> bool:
+    return flight.effect is Effect.READ and reply.status < 300 and reply.status != 206 and not reply.interim
+
+
+def _may_be_kept(flight: Flight, reply: Reply) -> bool:
+    if "baggage" in reply.headers.get("vary", "").lower():  # the one volatile header that may name a user
         return False
     directives = reply.headers.get("cache-control", "") + flight.call.headers.get("cache-control", "")
     return flight.terms.contract.cache.ignore_no_store or "no-store" not in directives.lower()

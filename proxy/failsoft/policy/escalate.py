@@ -98,7 +98,7 @@ def _about(flight: Flight, outcome: Outcome) -> HandOff:
     headline = f"{call.tool} {trouble(failure.reason)}."
     cause = f"{call.tool}:{failure.cause or failure.reason}"
     if failure.write_unknown:  # each doubtful write is a job of its own
-        headline, cause = f"{headline} A write may or may not have taken effect.", flight.identity.call
+        headline, cause = f"{headline} A write may or may not have taken effect.", flight.sameness
     elif failure.reason is Reason.BUDGET_EXCEEDED:
         headline, cause = failure.caveat or headline, failure.reason
     if not call.conversation and not call.turn:

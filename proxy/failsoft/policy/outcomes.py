@@ -18,6 +18,7 @@ from failsoft.model import (
     Status,
     Verdict,
     moment,
+    trouble,
 )
 
 _CHECK_THE_WRITE = "Check whether it went through before you repeat it."
@@ -51,7 +52,7 @@ def substitute(flight: Flight, failed: Verdict, row: Row, action: Action, given:
         action,
         row.next or Next.CONTINUE,
         failed.detail,
-        given.verdict.caveat,
+        " ".join(filter(None, (_own_trouble(given), given.verdict.caveat))) or None,
         row.suggestion,
         failed.retry_after,
         failed.cause,
@@ -59,6 +60,13 @@ def substitute(flight: Flight, failed: Verdict, row: Row, action: Action, given:
     own = _degraded(flight, failed.reason, row.user_action, given.verdict.as_of)
     degraded = Degraded.merge([own, given.degraded])
     return Outcome(Status.DEGRADED, given.verdict, given.source, failure, degraded, given.substitute)
+
+
+def _own_trouble(given: Outcome) -> str | None:
+    if given.failure is None:
+        return None
+    copied = " and this is a saved copy" if given.failure.action is Action.CACHE else ""
+    return f"The fallback also {trouble(given.failure.reason)}{copied}."
 
 
 async def serve(flight: Flight, failed: Verdict, row: Row) -> Outcome | None:

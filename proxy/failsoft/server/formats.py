@@ -6,7 +6,7 @@ from collections.abc import Collection
 from starlette.types import Send
 
 from failsoft.envelope import render
-from failsoft.model import Failure, Reason, Record, Reply, Result, Source, Status, iso
+from failsoft.model import Effect, Failure, Reason, Record, Reply, Result, Source, Status, iso
 from failsoft.server import asgi, links
 from failsoft.server.links import Links
 
@@ -57,10 +57,12 @@ def _replaced(record: Record) -> bool:
 
 
 def _passes_whole(record: Record, reply: Reply) -> bool:
-    """An SDK knows what to make of its vendor's 4xx, unless an earlier attempt has left a write in doubt."""
+    """An SDK knows what to make of its vendor's 4xx. And a 503 in place of a write's 200 would make it write again."""
     if record.source or record.status is Status.REJECTED:
         return True
-    return 400 <= reply.status < 500 and not (record.failure and record.failure.write_unknown)
+    if record.failure and record.failure.write_unknown:
+        return False
+    return 400 <= reply.status < 500 or record.effect is not Effect.READ
 
 
 def _status(record: Record, failure: Failure) -> int:

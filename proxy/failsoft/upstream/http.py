@@ -1,10 +1,8 @@
 """A tool that speaks plain HTTP. The request goes out byte for byte, and only safe redirects are followed."""
 
 import string
-from dataclasses import replace
 from urllib.parse import quote
 
-import aiohttp
 from yarl import URL
 
 from failsoft.classify import request_view
@@ -13,18 +11,21 @@ from failsoft.contract.when import View
 from failsoft.flight import Exchange, Flight
 from failsoft.headers import credential, filter_query, without_credentials
 from failsoft.model import Call, Effect, Identity, Reply, Verdict, value
-from failsoft.upstream import wire
+from failsoft.upstream import streams, wire
 from failsoft.upstream.identity import identify
+from failsoft.upstream.pool import Response
 
 _READS = frozenset({"GET", "HEAD", "OPTIONS"})
 _REDIRECTS = frozenset({301, 302, 303, 307, 308})
 _MOST_REDIRECTS = 5
+_EVENTS = "text/event-stream"
 
 
 @value
 class _Request:
     method: str
-    url: URL
+    origin: URL
+    target: str
     headers: dict[str, str]
     body: bytes
 
@@ -34,7 +35,7 @@ class HttpUpstream:
         spec = contract.upstream
         self._wire, self._headers, self._tls = pool, spec.headers, wire.tls_context(spec.tls)
         self._base = URL(spec.url or "")
-        self._address = str(self._base.with_query(None))
+        self._origin, self._path = str(self._base.origin()), self._base.raw_path
         self._query, self._own_parameters = self._base.raw_query_string, set(self._base.query)
         self._follow_to = {_origin(URL(url)) for url in spec.follow_to}
 
@@ -48,7 +49,7 @@ class HttpUpstream:
         query = self._full_query(call)
         return identify(
             terms,
-            location=self._location(call),
+            location=self._origin + self._full_path(call),
             method=call.method,
             query=query,
             body=call.body,
@@ -62,17 +63,18 @@ class HttpUpstream:
             while True:
                 response = await self._wire.request(
                     request.method,
-                    request.url,
+                    request.origin,
                     request.headers,
                     request.body,
-                    tls=self._tls if not redirects or _origin(request.url) == _origin(self._base) else None,
+                    target=request.target,
+                    tls=self._tls if not redirects or _origin(request.origin) == _origin(self._base) else None,
                     exchange=exchange,
                 )
                 onward = self._redirected(request, response) if len(redirects) < _MOST_REDIRECTS else None
                 if onward is None:
                     exchange.answered = True
                     return await self._reply(flight, response, tuple(redirects))
-                response.release()
+                response.close()
                 redirects.append(response.status)
                 request = onward
         except wire.ERRORS as error:
@@ -81,8 +83,8 @@ class HttpUpstream:
     async def close(self) -> None:
         """The connections belong to the process."""
 
-    def _location(self, call: Call) -> str:
-        return self._address.rstrip("/") + call.path if call.path else self._address
+    def _full_path(self, call: Call) -> str:
+        return self._path.rstrip("/") + call.path if call.path else self._path
 
     def _full_query(self, call: Call) -> str:
         """The contract's own parameters can't be overridden, or doubled by a link that echoes them."""
@@ -97,43 +99,42 @@ class HttpUpstream:
         # The sidecar must read the reply, so it asks only for what it can undo. A range of a gzip stream can't be.
         if "gzip" in headers.pop("accept-encoding", "") and "range" not in headers:
             headers["accept-encoding"] = "gzip"
-        location, query = self._location(call), self._full_query(call)
-        return _Request(
-            call.method, URL(f"{location}?{query}" if query else location, encoded=True), headers, call.body
-        )
+        path, query = self._full_path(call), self._full_query(call)
+        return _Request(call.method, self._base, f"{path}?{query}" if query else path, headers, call.body)
 
-    def _redirected(self, request: _Request, response: aiohttp.ClientResponse) -> _Request | None:
+    def _redirected(self, request: _Request, response: Response) -> _Request | None:
         """The next request (RFC 9110, section 15.4), if this reply is a redirect that may be followed."""
         if response.status not in _REDIRECTS or "location" not in response.headers:
             return None
         location = quote(response.headers["location"], safe=string.punctuation, errors="surrogateescape")
         try:  # a signed URL must not be encoded anew
-            target = request.url.join(URL(location, encoded=True)).with_fragment(None).with_user(None)
-            origin = _origin(target)
+            here = URL(f"{request.origin.origin()}{request.target}", encoded=True)
+            url = here.join(URL(location, encoded=True)).with_user(None)
+            origin = _origin(url)
         except ValueError:
             return None
         if origin != _origin(self._base) and origin not in self._follow_to:
             return None
-        headers = request.headers if origin == _origin(request.url) else without_credentials(request.headers)
+        headers = request.headers if origin == _origin(here) else without_credentials(request.headers)
         if response.status in (307, 308) or request.method in _READS:
-            return replace(request, url=target, headers=headers)
+            return _Request(request.method, url, url.raw_path_qs, headers, request.body)
         # Turning a write into a GET is right after "see other". After "moved" it would report a write never made.
         if response.status == 303 or (response.status == 302 and request.method == "POST"):
             headers = {name: text for name, text in headers.items() if not name.startswith("content-")}
-            return _Request("GET", target, headers, b"")
+            return _Request("GET", url, url.raw_path_qs, headers, b"")
         return None
 
-    async def _reply(self, flight: Flight, response: aiohttp.ClientResponse, redirects: tuple[int, ...]) -> Reply:
+    async def _reply(self, flight: Flight, response: Response, redirects: tuple[int, ...]) -> Reply:
         contract, status = flight.terms.contract, response.status
         headers, cookies = wire.reply_headers(response)
-        if contract.format == "raw" and status == 200 and response.content_type == "text/event-stream":
+        if contract.format == "raw" and status == 200 and headers.get("content-type", "").lower().startswith(_EVENTS):
             flight.defer(response.close)
-            stream = wire.relay(response, headers, contract.upstream.idle_timeout)
+            stream = streams.relay(response, headers, contract.upstream.idle_timeout)
             return Reply(status, headers, b"", flight.clock.now(), cookies, redirects, stream=stream)
         try:
             body = await wire.read(response, headers, contract.limits.reply)
         finally:
-            response.close()  # a connection whose reply was read to the end is already back in the pool
+            response.close()
         return Reply(status, headers, body, flight.clock.now(), cookies, redirects)
 
 

@@ -1,5 +1,6 @@
 """When two calls are the same. A mistake here gives one caller another's data, so in doubt they differ."""
 
+import re
 from decimal import Decimal
 from hashlib import blake2b
 
@@ -11,6 +12,9 @@ from failsoft.model import Headers, Identity
 
 _Pairs = list[tuple[str, str]]
 
+_NONCE = re.compile(
+    r"idempoten|nonce|signature|(request|correlation|trace|invocation)-?id$|(^|-)(date|time|timestamp)$"
+)
 _LARGEST_CANONICAL = 1 << 20
 _decode = msgspec.json.Decoder(float_hook=Decimal).decode
 _encode = msgspec.json.Encoder(order="sorted", decimal_format="number").encode
@@ -29,14 +33,20 @@ def identify(
 class _Identity:
     """Every call needs `call`. The others matter only when something has failed or been written."""
 
-    __slots__ = ("_body", "_credentials", "_headers", "_location", "_query", "_tool", "call")
+    __slots__ = ("_body", "_credentials", "_headers", "_location", "_method", "_query", "_tool", "call")
 
     def __init__(
         self, tool: str, method: str, location: str, query: str, body: bytes, headers: _Pairs, credentials: str
     ) -> None:
         self._tool, self._location, self._query, self._body = tool, location, query, body
-        self._headers, self._credentials = headers, credentials
+        self._method, self._headers, self._credentials = method, headers, credentials
         self.call = _digest(("call", tool, method, location, query, headers), body)
+
+    @property
+    def write(self) -> str:
+        lasting = [pair for pair in self._headers if not _NONCE.search(pair[0])]
+        where = self._location, sorted(self._query.split("&"))
+        return _digest(("write", self._tool, self._method, where, lasting), self._body)
 
     @property
     def question(self) -> str:

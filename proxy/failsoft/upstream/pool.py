@@ -1,0 +1,149 @@
+"""One HTTP request on a pooled connection, with nothing done behind the pipeline's back.
+
+aiohttp does the work: names, TLS, proxies, the pool, writing and parsing. But its `ClientSession` is left out. That
+layer resends idempotent methods when a connection drops, keeps cookies, re-encodes URLs, adds headers, can't tell if
+a request has left, and is a fifth of a call's CPU. The layer below is not all documented, so aiohttp is pinned to a
+minor version, and tests on real sockets hold it to what is assumed here.
+"""
+
+import asyncio
+import ssl
+import urllib.request
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+import aiohttp
+from aiohttp.connector import Connection
+from aiohttp.http import HttpProcessingError, RawResponseMessage, StreamWriter
+from yarl import URL
+
+from failsoft.flight import Exchange
+from failsoft.model import Headers, value
+
+KEEP_ALIVE = 1.5
+"""Idle connections must expire before the tool's do (2 s in gunicorn, 5 s in uvicorn and Node): a write that meets a
+closing connection can only end as unknown."""
+
+_NO_TIMEOUT = aiohttp.ClientTimeout()
+_WITH_CONTENT = frozenset({"POST", "PUT", "PATCH"})
+
+
+class NotHttp(Exception):
+    pass
+
+
+class Response:
+    """A reply that has begun. Its connection goes back to the pool when the last byte arrives, or is `close`d."""
+
+    __slots__ = ("_connection", "closed", "content", "headers", "raw_headers", "status")
+
+    def __init__(self, head: RawResponseMessage, content: aiohttp.StreamReader, connection: Connection) -> None:
+        self.status, self.raw_headers, self.content = head.code, head.raw_headers, content
+        self.headers: Mapping[str, str] = head.headers
+        self._connection, self.closed = connection, False
+        content.on_eof(self._release)
+
+    @property
+    def ok(self) -> bool:
+        return self.status < 400
+
+    def close(self) -> None:
+        if not self.closed:
+            self.closed = True
+            _drop(self._connection)
+            self.content.set_exception(aiohttp.ClientConnectionError())
+
+    def _release(self) -> None:
+        self.closed = True
+        if (transport := self._connection.transport) and transport.get_write_buffer_size():
+            _drop(self._connection)  # the tool answered without reading all of the request
+        self._connection.release()
+
+
+@value
+class _Origin:
+    request: aiohttp.ClientRequest
+    """Never sent. It tells the connector where to go, and how."""
+    headers: Headers
+    prefix: str
+    """A proxy that reads the request needs the whole URL in it (RFC 9112, section 3.2.2)."""
+
+
+class Pool:
+    """One for the process. It is made, used and closed on the event loop."""
+
+    def __init__(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=KEEP_ALIVE)
+        self._origin = lru_cache(4096)(self._find_origin)
+
+    async def request(
+        self,
+        method: str,
+        url: URL,
+        headers: Headers,
+        body: bytes,
+        *,
+        target: str | None = None,
+        tls: ssl.SSLContext | None = None,
+        exchange: Exchange | None = None,
+    ) -> Response:
+        """Sends it once. Header names are in lower case. `target` stands in for the URL's path and query."""
+        origin = self._origin(url.scheme, url.raw_authority, tls)
+        lines: Any = {**origin.headers, **headers}
+        if body or method in _WITH_CONTENT or "content-length" in lines:
+            lines["content-length"] = str(len(body))
+        connection = await self._connector.connect(origin.request, [], _NO_TIMEOUT)
+        try:
+            protocol = connection.protocol
+            assert protocol is not None
+            protocol.set_response_params(
+                skip_payload=method == "HEAD",
+                read_until_eof=True,
+                auto_decompress=False,  # aiohttp takes a gzip stream that was cut short for a whole one
+                max_field_size=65536,
+            )
+            writer = StreamWriter(protocol, self._loop)
+            await writer.write_headers(f"{method} {origin.prefix}{target or url.raw_path_qs} HTTP/1.1", lines)
+            await writer.write(body, drain=False)  # without waiting: a tool may answer before it has read it all
+            if exchange:
+                exchange.left = True
+            head, content = await protocol.read()
+            while 100 <= head.code < 200 and head.code != 101:
+                head, content = await protocol.read()
+        except BaseException as error:
+            _drop(connection)
+            if isinstance(error, HttpProcessingError):
+                raise NotHttp from error
+            raise
+        return Response(head, content, connection)
+
+    async def close(self) -> None:
+        await self._connector.close()
+
+    def _find_origin(self, scheme: str, authority: str, tls: ssl.SSLContext | None) -> _Origin:
+        url = URL.build(scheme=scheme, authority=authority, encoded=True)
+        proxy = _proxy(url)
+        request = aiohttp.ClientRequest("GET", url, loop=self._loop, ssl=tls or True, proxy=proxy)
+        headers = {name: request.headers[name] for name in ("host", "authorization") if name in request.headers}
+        if proxy is None or scheme == "https":
+            return _Origin(request, headers, "")
+        if proxy.user:
+            headers["proxy-authorization"] = aiohttp.encode_basic_auth(proxy.user, proxy.password or "")
+        return _Origin(request, headers, str(url.origin()))
+
+
+def _proxy(url: URL) -> URL | None:
+    """From `HTTP_PROXY`, `HTTPS_PROXY` and `NO_PROXY`."""
+    proxy = urllib.request.getproxies_environment().get(url.scheme)
+    if proxy is None or urllib.request.proxy_bypass(f"{url.host}:{url.port}"):
+        return None
+    return URL(proxy if "://" in proxy else f"http://{proxy}")
+
+
+def _drop(connection: Connection) -> None:
+    """An orderly close would first send the rest of the request, to a tool that may never read it."""
+    if (transport := connection.transport) and transport.get_write_buffer_size():
+        transport.abort()
+    connection.close()

@@ -1,0 +1,80 @@
+"""What is assumed of aiohttp below its session."""
+
+import asyncio
+
+import pytest
+from yarl import URL
+
+from failsoft.upstream import Wire
+from tests.support import until
+from tests.support.tool import head, raw, reply
+
+
+@pytest.fixture
+async def pool(stack):
+    stack.push_async_callback((pool := Wire()).close)
+    return pool
+
+
+async def test_informational_replies_are_passed_over(front, tool):
+    async def hints(seen, writer):
+        writer.write(head(100, []) + head(103, [("link", "</a.css>")]))
+        await reply({"qty": 7})(seen, writer)
+
+    tool.script(hints)
+    assert (await (await front()).call("stock"))["data"] == {"qty": 7}
+
+
+@pytest.mark.parametrize(("method", "length"), [("GET", None), ("DELETE", None), ("POST", "0"), ("PUT", "0")])
+async def test_a_length_is_sent_where_servers_expect_one(pool, tool, method, length):
+    (await pool.request(method, URL(tool.url), {}, b"")).close()
+    assert (tool.seen[0].target, tool.seen[0].headers.get("content-length")) == ("/", length)
+
+
+@pytest.mark.parametrize("where", ["header", "target"])
+async def test_a_line_break_cannot_start_another_header(pool, tool, where):
+    text = "/a\r\nx-admin: 1"
+    with pytest.raises(ValueError, match="injection"):
+        await pool.request(
+            "GET", URL(tool.url), {"x": text} if where == "header" else {}, b"", target=text * (where == "target")
+        )
+    assert not tool.seen
+
+
+async def test_a_login_in_a_webhooks_url_is_sent_as_basic(pool, tool):
+    assert await pool.post(tool.url.replace("//", "//me:p%40ss@"), {}, b"{}") == 200
+    assert (tool.seen[0].headers["authorization"], tool.seen[0].headers["host"]) == ("Basic bWU6cEBzcw==", tool.url[7:])
+
+
+async def test_an_early_answer_is_heard_and_its_connection_is_not_reused(pool, stack):
+    writers = []
+
+    async def refuse_unread(reader, writer):
+        writers.append(writer)
+        stack.callback(writer.close)
+        await reader.readuntil(b"\r\n\r\n")
+        writer.write(head(413, [("content-length", 0)]))
+
+    server = await stack.enter_async_context(await asyncio.start_server(refuse_unread, "127.0.0.1"))
+    url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+    assert [await pool.post(url, {}, bytes(30 << 20)) for _ in range(2)] == [413, 413]
+    assert len(writers) == 2
+
+
+async def test_closing_a_response_wakes_its_reader_and_ends_its_connection(pool, tool):
+    async def begins(seen, writer):
+        writer.write(head(200, [("content-length", 9)]))
+
+    tool.script(begins)
+    response = await pool.request("GET", URL(tool.url), {}, b"")
+    reading = asyncio.create_task(response.content.readany())
+    await asyncio.sleep(0)
+    response.close()
+    assert isinstance((await asyncio.gather(reading, return_exceptions=True))[0], Exception)
+    await until(lambda: not tool.connections)
+
+
+async def test_a_body_that_ends_with_its_connection_is_whole(front, tool):
+    tool.script(raw(b"HTTP/1.0 200 OK\r\nContent-Type: application/json\r\n\r\n[1]"))
+    sidecar = await front(retry={"attempts": 1})
+    assert [(await sidecar.call("stock"))["data"] for _ in range(2)] == [[1], [1]]
