@@ -195,9 +195,6 @@ class FrozenStore(MemoryStore):
     async def claim(self, *_, **__):
         await asyncio.sleep(10**6)
 
-    async def flush(self, patience):
-        await asyncio.sleep(patience)
-
 
 @quick
 @given(WORLDS, st.booleans())

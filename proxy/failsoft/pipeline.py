@@ -5,6 +5,7 @@ import random
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from math import inf
 from typing import Protocol
 
 from failsoft.classify import check_request
@@ -144,8 +145,10 @@ class Pipeline:
             self.ledger.finish(flight, record)
             for observer in self.observers:
                 observer.call(record)
-        if call.turn or flight.touched:  # the agent's next request may reach another replica
-            await self.store.flush(flight.deadline.left)
+        if call.turn or flight.touched:
+            # The agent's next request may reach another replica, and may repeat a write. So this one wait is bounded
+            # by the store's own allowance, which the margin before the deadline leaves room for if it can.
+            await self.store.flush(inf)
         return Result(record, outcome.verdict.data if outcome.source else None, outcome.verdict.reply)
 
     async def _reenter(self, call: Call, parent: Flight) -> Outcome | None:

@@ -82,12 +82,6 @@ class Countdown:
         if self._expired and task and task.uncancel() == 0 and kind is asyncio.CancelledError:
             raise TimeoutError from error
 
-    async def __aenter__(self) -> None:
-        self.__enter__()
-
-    async def __aexit__(self, kind: type[BaseException] | None, error: BaseException | None, _: object) -> None:
-        self.__exit__(kind, error, _)
-
 
 class Window:
     """How many things happened in the last `span` seconds, to within one slot, in constant memory."""

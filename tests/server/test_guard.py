@@ -5,7 +5,7 @@ from failsoft.app import Address, Settings, SettingsError, guard_for
 from tests.support.sidecar import TLS
 
 
-@pytest.mark.parametrize("path", ["/tools/stock", "/mcp/stock", "/v1/tools", "/v1/turns/t", "/metrics"])
+@pytest.mark.parametrize("path", ["/tools/stock", "/mcp/stock", "/v1/tools", "/v1/turns/t", "/metrics", "/"])
 @pytest.mark.parametrize("headers", [{}, {"Failsoft-Token": "wrong"}, {"Authorization": "Bearer right"}])
 async def test_with_a_token_only_the_token_gets_in(front, tool, path, headers):
     sidecar = await front(settings={"token": "right"})

@@ -80,3 +80,12 @@ async def test_a_bad_close_names_its_field_and_leaves_the_turn_open(front, turn,
 async def test_a_wrong_method_is_told_all_the_right_ones(front, path, allowed):
     response = await (await front()).put(path)
     assert (response.status_code, set(response.headers["allow"].split(", "))) == (405, allowed)
+
+
+async def test_a_close_sent_as_a_get_is_not_taken_for_a_turn(front):
+    sidecar = await front()
+    assert [(await sidecar.get(f"/v1/turns/{id}")).status_code for id in ("t/close", "t%2Fclose", "close")] == [
+        405,
+        200,
+        200,
+    ]

@@ -22,7 +22,7 @@ def main_app(services: Services) -> ASGIApp:
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
         path: str = scope["path"]
         try:
-            if path == "/" or path.startswith("/console/"):
+            if path in ("/", "/console") or path.startswith("/console/"):
                 return await pages(scope, receive, send)
             if path not in _OPEN:
                 services.guard.check(scope)

@@ -12,12 +12,13 @@ from starlette.types import Receive, Scope, Send
 from failsoft.envelope import rejection
 from failsoft.headers import end_to_end
 from failsoft.model import ID_PATTERN, Headers, Reason, Status
+from failsoft.timing import Clock, Countdown
 
 T = TypeVar("T")
 
 _ID = re.compile(ID_PATTERN)
 _TRACEPARENT = re.compile(r"[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-[0-9a-f]{16}-")
-_UPLOAD_TIMEOUT = 30
+_CLOCK, _UPLOAD_TIMEOUT = Clock(), 30
 
 
 class Rejection(Exception):
@@ -121,7 +122,7 @@ async def read_body(headers: Headers, receive: Receive, limit: int) -> bytes:
 
 async def _soon(receive: Receive) -> Mapping[str, Any]:
     try:
-        async with asyncio.timeout(_UPLOAD_TIMEOUT):
+        with Countdown(_CLOCK, _UPLOAD_TIMEOUT):
             return await receive()
     except TimeoutError:
         raise Rejection(408, f"The request's body stalled for {_UPLOAD_TIMEOUT} seconds.") from None
@@ -152,29 +153,6 @@ async def unless_gone(scope: Scope, work: Awaitable[T]) -> T:
     finally:
         waiting = False
         closed.remove_done_callback(cancel)
-
-
-async def while_connected(receive: Receive, work: Awaitable[T]) -> T:
-    """Awaits `work`, but cancels it and raises `Gone` if the caller leaves. The request must have been read."""
-    task = asyncio.current_task()
-    assert task
-    gone = False
-
-    async def watch() -> None:
-        nonlocal gone
-        await receive()
-        gone = True
-        task.cancel()
-
-    watcher = asyncio.create_task(watch())
-    try:
-        return await work
-    except asyncio.CancelledError:
-        if gone and task.uncancel() == 0:
-            raise Gone from None
-        raise
-    finally:
-        watcher.cancel()
 
 
 async def begin(send: Send, status: int, headers: Iterable[tuple[str, str]]) -> None:

@@ -84,7 +84,7 @@ def reply_headers(response: Response) -> tuple[dict[str, str], tuple[str, ...]]:
 
 async def read(response: Response, headers: dict[str, str], limit: int) -> bytes:
     """The whole body, decompressed, with `headers` brought in line. No more than `limit` bytes are ever held."""
-    chunks, size = [], 0
+    chunks, size = list[bytes](), 0
     while not response.content.at_eof():
         if not chunks and int(headers.get("content-length", 0)) > limit:
             raise Oversized

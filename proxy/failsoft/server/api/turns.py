@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Header
+from fastapi import APIRouter, Header, HTTPException, Request
 from pydantic import Field
 
 from failsoft.envelope import describe, hand_off_notice
@@ -52,8 +52,10 @@ def router(services: Services) -> APIRouter:
     pipeline = services.pipeline
 
     @routes.get("/{id:path}")
-    async def get_turn(id: PathId) -> TurnState:
+    async def get_turn(id: PathId, request: Request) -> TurnState:
         """What the answer must disclose so far."""
+        if request.scope["raw_path"].endswith(b"/close") and "/" in id:  # a forgotten POST, not an id with a slash
+            raise HTTPException(405)
         turn = await pipeline.ledger.turn(id)
         if turn is None:
             return TurnState(state="unknown")

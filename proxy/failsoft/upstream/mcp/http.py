@@ -12,7 +12,6 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from functools import partial
 
-import aiohttp
 from yarl import URL
 
 from failsoft.contract.models import Upstream
@@ -40,7 +39,7 @@ class StreamableHttp:
         self._headers = {**spec.headers, **_TRANSPORT}
         self._server, self._timeout = (self.address, spec.headers), spec.timeout
         self._errands = Errands()
-        self._listening: set[aiohttp.ClientResponse] = set()
+        self._listening: set[wire.Response] = set()
 
     async def ask(self, request: Message, channel: Channel, exchange: Exchange, limit: int) -> Answer:
         if (session := channel.session) is None:
@@ -180,7 +179,7 @@ class StreamableHttp:
 
     async def _resuming(
         self,
-        response: aiohttp.ClientResponse,
+        response: wire.Response,
         headers: Headers,
         events: Events,
         relay: Relay,
@@ -205,7 +204,7 @@ class StreamableHttp:
             raise Failed(Verdict(Reason.INTERRUPTED))
         return message
 
-    def _let_go(self, response: aiohttp.ClientResponse) -> None:
+    def _let_go(self, response: wire.Response) -> None:
         """The end of a stream trails its last event. Waiting for it aside keeps the connection for the next call."""
 
         async def finish() -> None:
@@ -238,7 +237,7 @@ class StreamableHttp:
 
     async def _send(
         self, method: str, headers: Headers, body: bytes = b"", exchange: Exchange | None = None
-    ) -> aiohttp.ClientResponse:
+    ) -> wire.Response:
         """Follows the redirect by which many servers add or drop a last slash, and none to another origin."""
         url = self._url
         for hops_left in range(_MOST_REDIRECTS, -1, -1):
@@ -253,7 +252,7 @@ class StreamableHttp:
         return response
 
 
-def _onward(url: URL, response: aiohttp.ClientResponse) -> URL | None:
+def _onward(url: URL, response: wire.Response) -> URL | None:
     if response.status in (307, 308) and "location" in response.headers:
         with suppress(ValueError):
             target = url.join(URL(response.headers["location"]))

@@ -1,7 +1,5 @@
 """The two forms of a server's HTTP response: one message, or a stream of them."""
 
-import aiohttp
-
 from failsoft.upstream import wire
 from failsoft.upstream.mcp import rpc
 from failsoft.upstream.mcp.channel import Answer, Relay
@@ -9,20 +7,18 @@ from failsoft.upstream.mcp.events import Events
 from failsoft.upstream.mcp.rpc import Message
 
 
-def is_stream(response: aiohttp.ClientResponse) -> bool:
+def is_stream(response: wire.Response) -> bool:
     return response.status == 200 and response.headers.get("content-type", "").lower().startswith("text/event-stream")
 
 
-async def whole(response: aiohttp.ClientResponse, limit: int, request: Message | None = None) -> Answer:
+async def whole(response: wire.Response, limit: int, request: Message | None = None) -> Answer:
     headers, _ = wire.reply_headers(response)
     body = await wire.read(response, headers, limit)
     message = _message(body)
     return Answer(response.status, message if message and _answers(message, request) else None, headers, body)
 
 
-async def follow(
-    response: aiohttp.ClientResponse, events: Events, relay: Relay, request: Message | None
-) -> Message | None:
+async def follow(response: wire.Response, events: Events, relay: Relay, request: Message | None) -> Message | None:
     """Relays events until one answers `request`. `None` if the stream ends or breaks before that."""
     while True:
         try:
