@@ -69,3 +69,8 @@ async def test_the_callers_own_credentials_are_kept_out_of_the_detail(front, too
     headers = {"Authorization": "Bearer sesame-one", "Cookie": "a=1; sid=sesame-two"}
     detail = (await sidecar.call("stock?api_key=sesame-three&sku=AB-123456", headers=headers))["failure"]["detail"]
     assert detail == "Neither [redacted], [redacted] nor [redacted] opens AB-123456."
+
+
+async def test_a_description_cannot_show_one(secretive):
+    sidecar = await secretive(description="Uses ${SHOP_TOKEN}")
+    assert (await sidecar.get("/v1/tools/stock")).json()["description"] == "Uses (secret)"

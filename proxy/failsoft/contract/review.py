@@ -4,7 +4,7 @@ It is built from the rows that the sidecar runs, and what the user is told is th
 review can't drift from the behaviour. Its text is the contract's, unescaped: whoever renders it must escape it.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
@@ -76,7 +76,7 @@ def review(catalog: Catalog, name: str, unset: Mapping[Key, str] | None = None) 
     shared: dict[Table, list[str]] = {}
     for (operation, intent), terms in tool.variants.items():
         above = tool.variants[operation, None] if intent else tool.base if operation else None
-        table = _hide(_table(terms, above, unset), catalog.secrets)
+        table = _hide(_table(terms, above, unset), catalog.hide)
         # The stand-in name keeps an MCP tool's table apart from the contract's.
         shared.setdefault(replace(table, operations=("",) if operation else ()), []).extend(filter(None, [operation]))
     return Review(name, tuple(replace(table, operations=tuple(names)) for table, names in shared.items()))
@@ -127,14 +127,7 @@ def _told(terms: Terms, reason: Reason, row: Row) -> str | None:
     return banner.replace("1970-01-01 00:00 UTC", "(date and time)")
 
 
-def _hide(table: Table, secrets: frozenset[str]) -> Table:
-    """A variable can carry a credential into any text."""
-
-    def hide(text: str) -> str:
-        for secret in sorted((secret for secret in secrets if secret in text), key=len, reverse=True):
-            text = text.replace(secret, "(secret)")
-        return text
-
+def _hide(table: Table, hide: Callable[[str], str]) -> Table:
     return replace(
         table,
         description=table.description and hide(table.description),

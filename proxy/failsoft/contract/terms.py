@@ -131,6 +131,12 @@ class Catalog:
     secrets: frozenset[str] = frozenset()
     """Configured credentials, which must never reach the model, the store or a log."""
 
+    def hide(self, text: str) -> str:
+        """A contract's text, fit to show: a variable can carry a credential into any of it."""
+        for secret in sorted((secret for secret in self.secrets if secret in text), key=len, reverse=True):
+            text = text.replace(secret, "(secret)")
+        return text
+
     @cached_property
     def intents(self) -> frozenset[str]:
         return frozenset(intent for tool in self.tools.values() for _, intent in tool.variants if intent)

@@ -4,6 +4,7 @@ from typing import Literal
 
 from fastapi import APIRouter
 
+from failsoft.contract import Catalog
 from failsoft.model import Reason, Stakes
 from failsoft.pipeline import Route
 from failsoft.server.api.shapes import Shape
@@ -29,20 +30,20 @@ def router(services: Services) -> APIRouter:
 
     @routes.get("")
     async def list_tools() -> list[ToolState]:
-        return [_state(route) for route in services.pipeline.routes.values()]
+        return [_state(route, services.pipeline.catalog) for route in services.pipeline.routes.values()]
 
     @routes.get("/{tool}", responses={404: {"description": "No contract has this tool."}})
     async def get_tool(tool: str) -> ToolState:
-        return _state(services.route(tool))
+        return _state(services.route(tool), services.pipeline.catalog)
 
     return routes
 
 
-def _state(route: Route) -> ToolState:
+def _state(route: Route, catalog: Catalog) -> ToolState:
     contract, breaker = route.tool.contract, route.breaker
     return ToolState(
         tool=contract.tool,
-        description=contract.description,
+        description=contract.description and catalog.hide(contract.description),
         owner=contract.owner,
         protocol=contract.protocol,
         stakes=contract.stakes,

@@ -67,7 +67,7 @@ def state(site: Site, route: Route) -> State:
     pulse = site.history.tools.get(contract.tool) or Pulse()
     return State(
         contract,
-        hidden(site, contract.description or ""),
+        site.pipeline.catalog.hide(contract.description or ""),
         health(site, route),
         [fault.reason for fault in _faults(site) if fault.tool == contract.tool],
         tuple(pulse.statuses),
@@ -75,13 +75,6 @@ def state(site: Site, route: Route) -> State:
         pulse.calls,
         route.bulkhead.in_flight,
     )
-
-
-def hidden(site: Site, text: str) -> str:
-    """A variable can carry a credential into any of a contract's text."""
-    for secret in sorted((secret for secret in site.pipeline.catalog.secrets if secret in text), key=len, reverse=True):
-        text = text.replace(secret, "(secret)")
-    return text
 
 
 def runs(failures: Iterable[Record]) -> list[Run]:

@@ -51,10 +51,9 @@ class Draft:
         if (example := route.tool.contract.example) is None:
             return cls()
         body = "" if example.body is None else json.dumps(example.body, ensure_ascii=False)
-        query = urlencode({name: tools.hidden(site, value) for name, value in example.query.items()})
-        return cls(
-            example.method, tools.hidden(site, example.path), query, tools.hidden(site, body), example.name or ""
-        )
+        hide = site.pipeline.catalog.hide
+        query = urlencode({name: hide(value) for name, value in example.query.items()})
+        return cls(example.method, hide(example.path), query, hide(body), example.name or "")
 
     @classmethod
     def typed(cls, given: Mapping[str, str]) -> Self:
