@@ -105,20 +105,29 @@ class Pipeline:
         }
 
     def _assemble(self, route: Route) -> Resolve:
-        """From the tool outwards."""
+        """From the tool outwards. A layer that the contract has no use for is left out, and costs nothing."""
+        tool = route.tool
         send: Send = route.upstream.send
-        send = self.faults.inject(send) if self.faults else send  # innermost, so that all else meets them for real
+        if self.faults:  # innermost, so that all else meets them for real
+            send = self.faults.inject(send)
         send = route.redactor.guard(send)  # before anything can store or show a reply
-        send = coalesced(send)  # below the timer, which each caller keeps for itself
-        send = self._tracer.attempts(send) if self._tracer else send
+        if tool.uses(lambda contract: contract.coalesce):  # below the timer, which each caller keeps for itself
+            send = coalesced(send)
+        if self._tracer:
+            send = self._tracer.attempts(send)
+
         attempt = classified(send)  # the one place where a reply becomes a verdict
         attempt = self._copies.voiding(attempt)  # before any action could serve what is gone
-        attempt = self._budgets.metered(attempt)  # only what is really sent is charged
+        if tool.uses(lambda contract: contract.cost):  # only what is really sent is charged
+            attempt = self._budgets.metered(attempt)
         attempt = route.bulkhead.guard(attempt)
-        attempt = hedged(attempt, route.retries)  # a twin takes a place in the bulkhead, and is charged
+        if tool.uses(lambda contract: contract.retry.hedge_after):  # a twin takes a place, and is charged
+            attempt = hedged(attempt, route.retries)
         attempt = route.breaker.guard(attempt)  # outermost: an open circuit costs nothing
+
         resolve = recover(self._gate, attempt, Retry(route.retries, self._chance).pause, self._remedies)
-        resolve = self._copies.keeping(resolve) if route.tool.keeps_copies else resolve
+        if tool.keeps_copies:
+            resolve = self._copies.keeping(resolve)
         return self._tracer.calls(resolve) if self._tracer else resolve
 
     async def _gate(self, flight: Flight) -> Verdict | None:

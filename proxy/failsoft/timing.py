@@ -6,7 +6,10 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
+
+_NEAR = 3.0
+"""A dormitory wakes half a second to two and a half before its countdowns end, which must be within this."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +29,7 @@ class Countdown:
 
     _task: asyncio.Task[Any] | None = None
     _alarm: asyncio.TimerHandle | None = None
+    _dormitory: "_Dormitory | None" = None
     _expired = False
     _pauses, _paused_at = 0, 0.0
 
@@ -64,8 +68,15 @@ class Countdown:
         if self._alarm:
             self._alarm.cancel()
             self._alarm = None
+        if self._dormitory:
+            self._dormitory.leave(self)
+            self._dormitory = None
         if self._task and not self._pauses and not self._expired:
-            self._alarm = self._task.get_loop().call_later(self.left, self._expire)
+            loop, left = self._task.get_loop(), self.left
+            if left > _NEAR:
+                self._dormitory = _Dormitory.admit(self, loop, self._ends, left)
+            else:
+                self._alarm = loop.call_later(left, self._expire)
 
     def _expire(self) -> None:
         assert self._task
@@ -81,6 +92,36 @@ class Countdown:
         self._arm()
         if self._expired and task and task.uncancel() == 0 and kind is asyncio.CancelledError:
             raise TimeoutError from error
+
+
+class _Dormitory:
+    """Countdowns that end in the same far-off second share one timer, which wakes them to set their own.
+
+    Nearly all are over long before that, and so never pay for a timer of the event loop's.
+    """
+
+    _all: ClassVar[dict[tuple[asyncio.AbstractEventLoop, int], "_Dormitory"]] = {}
+
+    def __init__(self, key: tuple[asyncio.AbstractEventLoop, int], left: float) -> None:
+        self._key, self._sleepers = key, set[Countdown]()
+        self._alarm = key[0].call_later(left - 1.5, self._wake)
+
+    @classmethod
+    def admit(cls, countdown: Countdown, loop: asyncio.AbstractEventLoop, ends: float, left: float) -> "_Dormitory":
+        key = loop, int(ends)
+        dormitory = cls._all.get(key) or cls._all.setdefault(key, cls(key, left))
+        dormitory._sleepers.add(countdown)
+        return dormitory
+
+    def leave(self, countdown: Countdown) -> None:
+        self._sleepers.remove(countdown)
+        if not self._sleepers:
+            self._alarm.cancel()
+            del self._all[self._key]
+
+    def _wake(self) -> None:
+        for countdown in list(self._sleepers):
+            countdown._arm()
 
 
 class Window:

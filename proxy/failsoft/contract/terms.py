@@ -1,6 +1,6 @@
 """Contracts as the sidecar runs them: defaults, overrides and intents folded in once, so that a call only looks up."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -63,6 +63,10 @@ class Tool:
     @property
     def contract(self) -> Contract:
         return self.base.contract
+
+    def uses(self, setting: Callable[[Contract], object]) -> bool:
+        """Whether any variant has the setting."""
+        return any(setting(terms.contract) for terms in self.variants.values())
 
     @cached_property
     def keeps_copies(self) -> bool:

@@ -9,10 +9,12 @@ from dataclasses import replace
 from math import inf
 from uuid import uuid4
 
+import msgspec
+
 from failsoft.flight import Flight
 from failsoft.ledger import repeats
 from failsoft.ledger.disclosure import Report, Turn, assess
-from failsoft.model import Effect, Record, Stakes, Status, value
+from failsoft.model import Effect, Record, Stakes, Status
 from failsoft.store import Codec, Journal, Store
 
 CALLS_PER_TURN = 1000
@@ -21,8 +23,7 @@ CALLS_PER_CONVERSATION = 200
 CONVERSATION_TTL = 24 * 3600.0
 
 
-@value
-class _Begun:
+class _Begun(msgspec.Struct, frozen=True, gc=False):
     """The part of a `Record` that is known at admission. It reads back as one."""
 
     id: str
@@ -34,8 +35,7 @@ class _Begun:
     identity: str
 
 
-@value
-class _Ended:
+class _Ended(msgspec.Struct, frozen=True, gc=False):
     """Enough of a `Record` to tell that its call was healthy."""
 
     status: Status | None = None
@@ -123,7 +123,8 @@ def _summary(record: Record) -> dict[str, bytes | None]:
 
 def _all_ok(journal: Journal) -> bool:
     """An agent that sends only trace ids lets every turn lapse. Most are healthy, and need not be read in full."""
-    return all(_ENDED.decode(entry) == _Ended(Status.OK) for entry in journal.fields.values())
+    ok = _Ended(Status.OK)
+    return all(_ENDED.decode(entry) == ok for entry in journal.fields.values())
 
 
 def _read(journal: Journal) -> Turn:

@@ -5,17 +5,18 @@ leaves a mark that hides every copy stamped before it, so a slow old reply can't
 kept, and classified again when it is served: a copy obeys the contract of today.
 """
 
+import msgspec
+
 from failsoft.contract import Row
 from failsoft.flight import Attempt, Flight, Resolve
 from failsoft.headers import credential
-from failsoft.model import Action, Effect, Outcome, Reason, Reply, Source, Status, Verdict, value
+from failsoft.model import Action, Effect, Outcome, Reason, Reply, Source, Status, Verdict
 from failsoft.policy.attempt import judge, too_old
 from failsoft.policy.outcomes import substitute
 from failsoft.store import Codec, Store
 
 
-@value
-class _Head:
+class _Head(msgspec.Struct, frozen=True, gc=False):
     """The first line of a stored copy. The body and the native message follow it as they came."""
 
     status: int

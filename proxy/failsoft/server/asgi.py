@@ -50,7 +50,7 @@ class Directions(TypedDict):
 
 
 def call_id() -> str:
-    return f"{random.getrandbits(128):032x}"
+    return random.randbytes(16).hex()
 
 
 def request_headers(scope: Scope) -> dict[str, str]:

@@ -53,27 +53,7 @@ class Log(logging.Handler):
         self._stop = threading.Event()
 
     def call(self, record: Record) -> None:
-        level = "info" if record.status in (Status.OK, Status.REJECTED) else "warning"
-        line = _CallLine(
-            datetime.fromtimestamp(record.started, UTC),
-            level,
-            "call",
-            record.id,
-            record.tool,
-            record.status or "abandoned",
-            record.attempts,
-            int(record.elapsed * 10_000) / 10,
-            record.upstream_status,
-            record.source,
-            record.operation,
-            record.intent,
-            record.turn,
-            record.conversation,
-        )
-        if failure := record.failure:
-            line.reason, line.action, line.note = failure.reason, failure.action, failure.caveat
-            line.write = "unknown" if failure.write_unknown else None
-        self._add(line)
+        self._add(record)
 
     def turn(self, turn: Turn) -> None:
         if turn.id:  # a call without a turn has had its line
@@ -117,7 +97,8 @@ class Log(logging.Handler):
         self._write()
 
     def _write(self) -> None:
-        lines = [self._lines.popleft() for _ in range(len(self._lines))]
+        queued = [self._lines.popleft() for _ in range(len(self._lines))]
+        lines: list[object] = [_of_call(each) if isinstance(each, Record) else each for each in queued]
         if dropped := self._dropped - self._owned_up:
             self._owned_up += dropped
             lines.append(_line("warning", "log", message=f"{dropped} lines were dropped: the log is not being read"))
@@ -130,3 +111,27 @@ class Log(logging.Handler):
 def _line(level: str, event: str, **fields: Any) -> dict[str, Any]:
     stated = {name: value for name, value in fields.items() if value is not None}
     return {"time": datetime.now(UTC), "level": level, "event": event, **stated}
+
+
+def _of_call(record: Record) -> _CallLine:
+    level = "info" if record.status in (Status.OK, Status.REJECTED) else "warning"
+    line = _CallLine(
+        datetime.fromtimestamp(record.started, UTC),
+        level,
+        "call",
+        record.id,
+        record.tool,
+        record.status or "abandoned",
+        record.attempts,
+        int(record.elapsed * 10_000) / 10,
+        record.upstream_status,
+        record.source,
+        record.operation,
+        record.intent,
+        record.turn,
+        record.conversation,
+    )
+    if failure := record.failure:
+        line.reason, line.action, line.note = failure.reason, failure.action, failure.caveat
+        line.write = "unknown" if failure.write_unknown else None
+    return line

@@ -58,7 +58,8 @@ class HttpUpstream:
         )
 
     async def send(self, flight: Flight, exchange: Exchange) -> Reply | Verdict:
-        request, redirects = self._request(flight.call, exchange), list[int]()
+        request = self._request(flight.call, exchange)
+        redirects: tuple[int, ...] = ()
         try:
             while True:
                 response = await self._wire.request(
@@ -70,12 +71,13 @@ class HttpUpstream:
                     tls=self._tls if not redirects or _origin(request.origin) == _origin(self._base) else None,
                     exchange=exchange,
                 )
-                onward = self._redirected(request, response) if len(redirects) < _MOST_REDIRECTS else None
+                may_follow = response.status in _REDIRECTS and len(redirects) < _MOST_REDIRECTS
+                onward = self._redirected(request, response) if may_follow else None
                 if onward is None:
                     exchange.answered = True
-                    return await self._reply(flight, response, tuple(redirects))
+                    return await self._reply(flight, response, redirects)
                 response.close()
-                redirects.append(response.status)
+                redirects += (response.status,)
                 request = onward
         except wire.ERRORS as error:
             return wire.failure(error, exchange)
@@ -103,8 +105,8 @@ class HttpUpstream:
         return _Request(call.method, self._base, f"{path}?{query}" if query else path, headers, call.body)
 
     def _redirected(self, request: _Request, response: Response) -> _Request | None:
-        """The next request (RFC 9110, section 15.4), if this reply is a redirect that may be followed."""
-        if response.status not in _REDIRECTS or "location" not in response.headers:
+        """The next request (RFC 9110, section 15.4), if this redirect may be followed."""
+        if "location" not in response.headers:
             return None
         location = quote(response.headers["location"], safe=string.punctuation, errors="surrogateescape")
         try:  # a signed URL must not be encoded anew

@@ -72,9 +72,10 @@ def tls_context(tls: Tls) -> ssl.SSLContext | None:
 def reply_headers(response: Response) -> tuple[dict[str, str], tuple[str, ...]]:
     """The end-to-end headers, and apart from them the cookies."""
     lines = response.raw_headers
-    if _CONTROL.search(b"".join(map(b"".join, lines))):  # the server would refuse to pass such a line on
-        lines = tuple(line for line in lines if not _CONTROL.search(b"".join(line)))
     headers = end_to_end(lines)
+    if not "".join(headers.values()).isprintable():  # the server would refuse to pass a control character on
+        lines = tuple(line for line in lines if not _CONTROL.search(line[1]))
+        headers = end_to_end(lines)
     if headers.pop("set-cookie", None) is None:
         return headers, ()
     return headers, tuple(
@@ -84,7 +85,8 @@ def reply_headers(response: Response) -> tuple[dict[str, str], tuple[str, ...]]:
 
 async def read(response: Response, headers: dict[str, str], limit: int) -> bytes:
     """The whole body, decompressed, with `headers` brought in line. No more than `limit` bytes are ever held."""
-    chunks, size = list[bytes](), 0
+    chunks: list[bytes] = []
+    size = 0
     while not response.content.at_eof():
         if not chunks and int(headers.get("content-length", 0)) > limit:
             raise Oversized
