@@ -8,6 +8,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import lru_cache
+from itertools import repeat
 from urllib.parse import parse_qsl, unquote, unquote_plus
 
 from failsoft.model import Headers
@@ -47,12 +48,13 @@ def climbs(path: str) -> bool:
 
 def end_to_end(lines: Sequence[tuple[bytes, bytes]], errors: str = "surrogateescape") -> dict[str, str]:
     """Header lines as a mapping. By default, bytes that aren't UTF-8 survive a round trip."""
-    headers = {_name(name): value.decode("utf-8", errors) for name, value in lines}
+    names, values = zip(*lines, strict=True) if lines else ((), ())
+    headers = dict(zip(map(_name, names), map(bytes.decode, values, repeat("utf-8"), repeat(errors)), strict=True))
     if len(headers) < len(lines):
-        values = defaultdict(list)
+        repeated = defaultdict(list)
         for name, value in lines:
-            values[_name(name)].append(value.decode("utf-8", errors))
-        headers = {name: ("; " if name == "cookie" else ", ").join(each) for name, each in values.items()}
+            repeated[_name(name)].append(value.decode("utf-8", errors))
+        headers = {name: ("; " if name == "cookie" else ", ").join(each) for name, each in repeated.items()}
     headers.pop("", None)
     if (named := headers.pop("connection", "keep-alive")) != "keep-alive":
         for option in named.split(","):

@@ -10,7 +10,7 @@ import msgspec
 from failsoft.contract import Row
 from failsoft.flight import Attempt, Flight, Resolve
 from failsoft.headers import credential
-from failsoft.model import Action, Effect, Outcome, Reason, Reply, Source, Status, Verdict
+from failsoft.model import Action, Effect, Headers, Outcome, Reason, Reply, Source, Status, Verdict
 from failsoft.policy.attempt import judge, too_old
 from failsoft.policy.outcomes import substitute
 from failsoft.store import Codec, Store
@@ -20,7 +20,7 @@ class _Head(msgspec.Struct, frozen=True, gc=False):
     """The first line of a stored copy. The body and the native message follow it as they came."""
 
     status: int
-    headers: dict[str, str]
+    headers: Headers
     received: float
     body_length: int
 
@@ -103,7 +103,9 @@ def _may_be_kept(flight: Flight, reply: Reply) -> bool:
 
 
 def pack(reply: Reply) -> bytes:
-    headers = {name: text for name, text in reply.headers.items() if text.isprintable() and not credential(name)}
+    headers = reply.headers
+    if any(map(credential, headers)) or not "".join(headers.values()).isprintable():
+        headers = {name: text for name, text in headers.items() if text.isprintable() and not credential(name)}
     head = _HEAD.encode(_Head(reply.status, headers, reply.received, len(reply.body)))
     return b"".join((head, b"\n", reply.body, reply.native))
 

@@ -5,6 +5,7 @@ import math
 import random
 import re
 from collections.abc import Awaitable, Collection, Iterable, Mapping
+from itertools import chain, repeat
 from typing import Any, TypedDict, TypeVar
 
 from starlette.types import Receive, Scope, Send
@@ -156,8 +157,8 @@ async def unless_gone(scope: Scope, work: Awaitable[T]) -> T:
 
 
 async def begin(send: Send, status: int, headers: Iterable[tuple[str, str]]) -> None:
-    lines = [(name.encode("latin-1"), value.encode("utf-8", "surrogateescape")) for name, value in headers]
-    await send({"type": "http.response.start", "status": status, "headers": lines})
+    parts = map(str.encode, chain.from_iterable(headers), repeat("utf-8"), repeat("surrogateescape"))
+    await send({"type": "http.response.start", "status": status, "headers": list(zip(parts, parts, strict=True))})
 
 
 async def respond(send: Send, status: int, headers: Iterable[tuple[str, str]], body: bytes) -> None:

@@ -1,7 +1,6 @@
 """A result over HTTP, in the two formats that a contract may choose."""
 
 import math
-from collections.abc import Collection
 
 from starlette.types import Send
 
@@ -12,7 +11,9 @@ from failsoft.server.links import Links
 
 Lines = list[tuple[str, str]]
 
-_OURS = frozenset({"date", "content-length"})
+_OURS = frozenset(
+    {"date", "content-length", "failsoft-status", "failsoft-reason", "failsoft-data-freshness", "failsoft-call-id"}
+)
 _ABOUT_THEIR_BODY = _OURS | {
     *("content-type", "content-encoding", "content-disposition", "content-range", "accept-ranges"),
     *("content-md5", "content-digest", "repr-digest", "digest"),
@@ -73,15 +74,16 @@ def _status(record: Record, failure: Failure) -> int:
     return 504 if failure.reason is Reason.TIMEOUT else 503
 
 
-def _passed(record: Record, reply: Reply, rewriter: Links, dropped: Collection[str]) -> Lines:
+def _passed(record: Record, reply: Reply, rewriter: Links, dropped: frozenset[str]) -> Lines:
     if record.failure:  # a copy's headers speak of the time when it was fresh
-        dropped = {*dropped, "cache-control", "expires", *(("age",) if record.source is Source.CACHE else ())}
-    lines = [
-        (name, rewriter.header(record, name, value) if name in links.HEADERS else value)
-        for name, value in reply.headers.items()
-        if name not in dropped and not name.startswith("failsoft-")
-    ]
-    if record.source is not Source.FALLBACK:  # another tool's cookie would be sent to this one
+        dropped |= {"cache-control", "expires", *(("age",) if record.source is Source.CACHE else ())}
+    headers = dict(reply.headers)
+    for name in dropped.intersection(headers):
+        del headers[name]
+    for name in links.HEADERS.intersection(headers):
+        headers[name] = rewriter.header(record, name, headers[name])
+    lines = list(headers.items())
+    if reply.cookies and record.source is not Source.FALLBACK:  # another tool's cookie would be sent to this one
         lines += [("set-cookie", cookie) for cookie in reply.cookies]
     return lines
 
