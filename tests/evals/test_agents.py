@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 
 import pytest
+import uvloop
 
 from failsoft.app import SettingsError
 from failsoft.evals.agents import Failed, program
@@ -52,23 +53,31 @@ async def test_a_function_may_print_and_may_return_a_degraded():
         value = await agent.ask({"do": "Degraded(('stock',), data_freshness=datetime(2026, 4, 27, tzinfo=UTC))"})
         assert (value["missing_tools"], value["data_freshness"]) == (["stock"], "2026-04-27T00:00:00+00:00")
         assert [agent.output(), agent.output()] == ["thinking\n", ""]
+        await agent.ask({"do": "7"})
+        assert agent.output() == "thinking\n"
 
 
-async def test_however_a_function_fails_the_next_call_works():
+def test_however_a_function_fails_the_next_call_works():
+    """On the command's own loop, whose pipes differ from asyncio's."""
     failures = {
         "1 / 0": "raised ZeroDivisionError: division by zero",
         "sys.exit(0)": "raised SystemExit: 0",
         "os._exit(3)": "ended its process with status 3",
+        "os.kill(os.getpid(), 9)": "lost its process to signal 9",
         "object()": "raised TypeError: it returned a value of type object, which can't be written as JSON",
         "'x' * 2**22": "returned more than 1 MiB",
     }
-    async with program("mine:plain", "--agent", 60, {}) as agent:
-        for do, message in failures.items():
-            with pytest.raises(Failed) as failure:
-                await agent.ask({"do": do})
-            assert str(failure.value) == message
-        assert 'mine.py", line 10, in plain' in agent.output()
-        assert await agent.ask({"do": "7"}) == 7
+
+    async def fail_each_way():
+        async with program("mine:plain", "--agent", 60, {}) as agent:
+            for do, message in failures.items():
+                with pytest.raises(Failed) as failure:
+                    await agent.ask({"do": do})
+                assert str(failure.value) == message
+            assert 'mine.py", line 10, in plain' in agent.output()
+            assert await agent.ask({"do": "7"}) == 7
+
+    uvloop.run(fail_each_way())
 
 
 async def test_a_function_that_blocks_is_ended_with_all_that_it_started(monkeypatch):

@@ -5,6 +5,7 @@ the next scenario. The process is kept for as long as it behaves, since agent fr
 """
 
 import asyncio
+import fcntl
 import json
 import os
 import re
@@ -51,7 +52,8 @@ async def program(name: str, option: str, timeout: float, env: Mapping[str, str]
         async with httpx.AsyncClient(timeout=None, trust_env=False, limits=unkept) as client:
             yield _Endpoint(name, timeout, client)
     elif re.fullmatch(r".+:[^\W\d][\w.]*", name):
-        with tempfile.TemporaryFile("a+b") as printed:
+        with tempfile.TemporaryFile(buffering=0) as printed:
+            fcntl.fcntl(printed, fcntl.F_SETFL, os.O_APPEND)  # or, once emptied, it would be written at the old offset
             function = _Function(name, timeout, env, printed)
             try:
                 await _load(function, f"{option}: importing {name} from {Path.cwd()}")
@@ -143,7 +145,8 @@ class _Function:
             await self.stop()
         process = self._process or await self.start()
         assert process.stdin
-        process.stdin.write(f"{json.dumps(request)}\n".encode())
+        if not process.stdin.is_closing():  # it died this moment. uvloop would raise, where asyncio ignores the write
+            process.stdin.write(f"{json.dumps(request)}\n".encode())
         return await self._reply(process, self._timeout)
 
     async def _reply(self, process: asyncio.subprocess.Process, timeout: float) -> Any:
@@ -156,11 +159,12 @@ class _Function:
 
     async def stop(self) -> None:
         process, self._process = self._process, None
-        if process:
+        if process and process.stdin:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(process.pid, signal.SIGKILL)
+            process.stdin.close()
             with suppress(TimeoutError):  # a daemon that it forked may hold the pipe
-                await asyncio.wait_for(process.communicate(b""), 5)
+                await asyncio.wait_for(process.communicate(), 5)
 
     def output(self) -> str:
         self._printed.seek(max(self._printed.seek(0, os.SEEK_END) - _MAX_OUTPUT, 0))
@@ -176,7 +180,9 @@ async def _read(process: asyncio.subprocess.Process) -> Any:
     except ValueError:
         raise Failed(_TOO_LARGE) from None
     if not line:
-        raise Failed(f"ended its process with status {await process.wait()}")
+        status = await process.wait()
+        killed = f"lost its process to signal {-status}"
+        raise Failed(f"ended its process with status {status}" if status >= 0 else killed)
     reply = _decoded(line)
     if "error" in reply:
         raise Failed(f"raised {reply['error'][:500]}")
