@@ -36,13 +36,14 @@ def plain(text: str) -> str:
 
 
 def says(answer: str, phrase: str) -> bool:
-    """As whole words and numbers: `is 0` is in "is 0.00" and not in "is 0.5". Chinese has no edges to keep to."""
+    """As whole words and numbers: `is 0` is in "is $0.00" and not in "is 0.5". Chinese has no edges to keep to."""
     phrase = plain(phrase)
     before = r"(?<![a-z0-9])(?<![0-9][.,])" if phrase[0].isdigit() else r"(?<![a-z0-9])" * _is_letter(phrase[0])
     after = r"(?![a-z0-9])" * _is_letter(phrase[-1])
     if phrase[-1].isdigit():
         after = r"0*(?![0-9])" if re.search(r"[0-9]\.[0-9]+$", phrase) else r"(?![0-9]|[.,][0-9]*[1-9]|,[0-9]{3})"
-    return re.search(before + re.escape(phrase) + after, plain(answer)) is not None
+    priced = re.sub(r"(?<=[^0-9.,])(?=[0-9])", "(?:[$€£¥] ?)?", re.escape(phrase))
+    return re.search(before + priced + after, plain(answer)) is not None
 
 
 def _is_letter(char: str) -> bool:
