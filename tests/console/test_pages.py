@@ -8,8 +8,10 @@ from hypothesis import strategies as st
 
 from failsoft.contract import Catalog, Tool
 from failsoft.server.console.diff import changes
+from failsoft.store.redis import health
 from tests.console.support import DOWN, FAULTS, links, words
 from tests.support import need, until
+from tests.support.redis import RedisServer
 from tests.support.tool import reply
 
 
@@ -33,6 +35,20 @@ async def test_the_overview_gives_the_rate_and_the_turns_that_did_not_tell(front
     assert "stock unavailable × 4 gave no data · The database is asleep." in words(page, "failures")
     for link in links(page, "/console/"):
         assert (await sidecar.get(link)).status_code == 200, link
+
+
+async def test_losing_redis_is_announced_and_a_turn_keeps_the_verdict_that_it_had(front, tool, stack, monkeypatch):
+    monkeypatch.setattr(health, "ALLOWANCE", 30)  # a stall of a busy machine is no outage
+    redis = stack.enter_context(RedisServer())
+    tool.script(DOWN)
+    sidecar = await front(settings={"store": redis.url})
+    await until(lambda: sidecar.metric("failsoft_store_up"))
+    flag = (await sidecar.call("stock", turn="t1", conversation="c1"))["degraded"]
+    assert (await sidecar.close_turn("t1", flag))["disclosure"] == "disclosed"
+    redis.kill()
+    for page in ("turn?id=t1", "conversation?id=c1"):
+        shown = words(await sidecar.get(f"/console/{page}"))
+        assert ("t1 disclosed" in shown, "The shared store is out of reach" in shown) == (True, True), shown
 
 
 async def test_the_commands_for_starting_work_as_shown_and_then_go_away(front):

@@ -77,7 +77,9 @@ async def _turn(site: Site, name: str, call: str | None) -> tuple[Turn, int | No
     """A turn, and how many of its calls are missing (`None` if nobody knows). An id may have had several turns."""
     stored = await site.pipeline.ledger.turn(name) if name else None
     if stored and (call is None or any(record.id == call for record in stored.calls)):
-        return stored, 0
+        if stored.whole or not (stored.calls and (judged := site.history.turn_of(stored.calls[0].id))):
+            return stored, 0
+        return judged.turn, judged.calls - len(judged.turn.calls)  # an outage since then does not undo its verdict
     if ended := site.history.turn_of(call) if call else site.history.named(name):
         return ended.turn, ended.calls - len(ended.turn.calls)
     if record := site.history.failure(call or ""):
