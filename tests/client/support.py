@@ -5,12 +5,14 @@ import inspect
 import re
 import socket
 import subprocess
+from collections import Counter
 from contextlib import asynccontextmanager
 from types import SimpleNamespace
 
 import uvicorn
 
 from tests.support import ROOT, until
+from tests.support.sidecar import samples
 from tests.support.tool import reply
 
 GOOD, DOWN = reply({"qty": 7}), reply(status=503)
@@ -34,10 +36,11 @@ async def counted(sidecar, turns=1):
     """How many turns had each disclosure, once so many are counted."""
 
     async def found():
-        kinds = ("clean", "false_alarm", "disclosed", "mismatched", "undisclosed", "unreported", "unknown")
-        counts = {kind: await sidecar.metric("failsoft_turns_total", disclosure=kind) for kind in kinds}
-        counts = {kind: count for kind, count in counts.items() if count}
-        return counts if sum(counts.values()) >= turns else None
+        counts = Counter()
+        for sample in samples((await sidecar.get("/metrics")).text):
+            if sample.name == "failsoft_turns_total" and sample.value:
+                counts[sample.labels["disclosure"]] += sample.value
+        return dict(counts) if counts.total() >= turns else None
 
     return await until(found)
 

@@ -107,6 +107,17 @@ async def test_each_response_is_reported_as_what_it_really_carried(agent, sideca
         assert (await until(lambda: turns[-1].closing)).disclosure == disclosure, body
 
 
+async def test_a_turn_that_the_handler_opens_itself_is_in_the_flag(agent, client, sidecar):
+    async def respond():
+        async with client.turn() as turn:
+            await turn.get("stock", params={"sku": "bad"})
+            answer = turn.answer({"text": "7", "degraded": await turn.degraded})
+        return {"text": answer["text"]}  # as a `response_model` without the field would leave it
+
+    user = await agent(respond)
+    assert (await user.post("/chat", params={"sku": "good"})).json() == {"text": "7", "degraded": STOCK_IS_DOWN}
+
+
 @pytest.mark.parametrize(("side", "disclosure"), [("outer", "disclosed"), ("inner", "undisclosed")])
 async def test_the_flag_gets_in_only_ahead_of_compression(agent, sidecar, side, disclosure):
     user = await agent(returning({"text": "x" * 999}), **{side: (GZipMiddleware, {})})

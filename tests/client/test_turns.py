@@ -8,7 +8,7 @@ import pytest
 import failsoft
 from tests.client.support import DOWN, GOOD, ONCE, PATIENT, STOCK_IS_DOWN, by_sku, counted, either, within
 from tests.support import until
-from tests.support.tool import hang
+from tests.support.tool import hang, reply
 
 
 @pytest.fixture
@@ -167,7 +167,13 @@ async def test_without_a_sidecar_the_turn_is_degraded_and_the_answer_goes_out(no
         answer = turn.answer({"degraded": await either(lambda: turn.degraded)})
     assert answer == {"degraded": STOCK_IS_DOWN}
     assert await either(lambda: turn.closing) is None
-    assert "could not be reported" in caplog.text
+    assert "could not be reported to the sidecar (ConnectError)" in caplog.text
+
+
+async def test_a_wrong_token_is_named_in_the_log(new_tool, caplog):
+    guarded = await new_tool(reply(status=401))
+    await failsoft.AsyncClient(guarded.url, **PATIENT).turn(id="t1").degraded
+    assert "(HTTP 401: check FAILSOFT_TOKEN)" in caplog.text
 
 
 async def test_a_sidecar_that_hangs_is_asked_once_and_the_answer_does_not_wait_for_the_report(new_tool, kind):

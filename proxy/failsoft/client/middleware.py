@@ -12,6 +12,7 @@ from typing import Any
 
 from failsoft.client import bodies
 from failsoft.client.asynchronous import AsyncClient, AsyncTurn
+from failsoft.client.hooks import AnyTurn, ask
 from failsoft.client.replies import READS
 from failsoft.client.report import Budget
 from failsoft.model import Degraded
@@ -81,6 +82,7 @@ class _Exchange:
 
     def __init__(self, turn: AsyncTurn, method: str, named: bool, receive: Receive, send: Send) -> None:
         self._turn, self._method, self._named = turn, method, named
+        turn.inner = []
         self._receive, self._send = receive, send
         self._unread: list[Message] = []
         self._gone = False
@@ -112,9 +114,11 @@ class _Exchange:
         return self._named or self._method not in READS or self._turn.used or self._turn.cost > 0
 
     async def _flag(self) -> bodies.Flag | None:
+        """It covers the turns that a handler opened and ended itself, or it would say null over their troubles."""
         if not self._is_answer:
             return None
-        degraded = await self._turn.degraded
+        ended = [turn for turn in self._turn.inner or () if isinstance(turn, AnyTurn) and turn.ended]
+        degraded = Degraded.merge(await asyncio.gather(*map(ask, [*ended, self._turn])))
         return {"degraded": degraded.to_json() if degraded else None}
 
     async def _begin(self, start: Message) -> None:

@@ -41,6 +41,14 @@ def turn_if_any() -> "BaseTurn | None":
     return _current.get()
 
 
+def cause(error: Exception) -> str:
+    """Why asking the sidecar failed, in a few words for the log."""
+    if not isinstance(error, httpx.HTTPStatusError):
+        return type(error).__name__
+    status = error.response.status_code
+    return "HTTP 401: check FAILSOFT_TOKEN" if status == 401 else f"HTTP {status}"
+
+
 class BaseTurn:
     """One answer of the agent, and the calls behind it."""
 
@@ -50,6 +58,8 @@ class BaseTurn:
         self.cost = 0.0
         self.tally = Tally()
         self.ended = False
+        self.inner: list[BaseTurn] | None = None
+        """The turns whose blocks began within this one, if whoever opened it asks for them with an empty list."""
         self._lent = id is not None
         """Calls may have been made with this id that the tally never saw."""
         self._silent_at: int | None = None
@@ -122,6 +132,8 @@ class BaseTurn:
     def _begin(self) -> None:
         if self.ended:
             raise RuntimeError("This turn has ended. Open a new one for each answer.")
+        if (outer := _current.get()) and outer.inner is not None and not outer.ended:
+            outer.inner.append(self)
         self._block.enter_context(self.current())
 
     def _end(self, failed: bool) -> dict[str, Any] | None:
@@ -147,7 +159,7 @@ class BaseTurn:
     def _unheard(self, error: Exception | None = None) -> Degraded | None:
         """Without the ledger, calls outside the tally can't be vouched for."""
         if error:
-            log.warning("The sidecar could not be asked about turn %s: %r", self.id, error)
+            log.warning("The sidecar could not be asked about turn %s (%s).", self.id, cause(error))
         if isinstance(error, httpx.TimeoutException):
             self._silent_at = len(self.tally.entries)
         return self._remember(self.tally.beside(Ledger(UNVOUCHED if self._lent else None)))
@@ -161,4 +173,4 @@ class BaseTurn:
         return Closing.from_json(response.raise_for_status().json())
 
     def _unreported(self, error: Exception) -> None:
-        log.warning("Turn %s could not be reported to the sidecar: %r", self.id, error)
+        log.warning("Turn %s could not be reported to the sidecar (%s).", self.id, cause(error))

@@ -12,7 +12,7 @@ from failsoft.client.address import checked_id, segment
 from failsoft.client.calls import BaseClient
 from failsoft.client.context.hints import Write
 from failsoft.client.context.messages import Message
-from failsoft.client.turn import TROUBLE, log
+from failsoft.client.turn import TROUBLE, cause, log
 
 REST = 30.0
 """A sidecar that hangs is waited for once in this long, not at every step."""
@@ -43,6 +43,5 @@ class Remote:
         except TROUBLE as error:
             if isinstance(error, httpx.TimeoutException):
                 self._resting_until = time.monotonic() + REST
-            cause = error.response.status_code if isinstance(error, httpx.HTTPStatusError) else type(error).__name__
-            log.warning("The sidecar did not take POST %s (%s). The context goes on without it.", path, cause)
+            log.warning("The sidecar did not take POST %s (%s). The context goes on without it.", path, cause(error))
             return {}
