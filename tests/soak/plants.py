@@ -8,6 +8,8 @@ from contextlib import suppress
 from dataclasses import replace
 from pkgutil import resolve_name
 
+from tests.soak.records import DEADLINE
+
 PLANTS = {}
 """For the kind of violation that each must cause: what it spoils, and a function from the sound thing to the spoilt."""
 _KEPT = []
@@ -54,9 +56,9 @@ def _streams_are_not_redacted(_sound):
 
 @_plant("missed deadline", "failsoft.store.redis.store.RedisStore.flush")
 def _the_store_sometimes_holds_a_call(sound):
-    async def flush(self, patience):
-        await asyncio.sleep(patience + 1 if random.random() < 0.02 else 0)
-        await sound(self, patience)
+    async def flush(self, *arguments):
+        await asyncio.sleep(DEADLINE + 1 if random.random() < 0.02 else 0)
+        await sound(self, *arguments)
 
     return flush
 

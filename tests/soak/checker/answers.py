@@ -7,6 +7,8 @@ from tests.soak.records import DEADLINE
 
 ALLOWANCE = 0.1
 """A deadline runs from admission, and a request first waits behind the others on the sidecar's event loop."""
+_DISCOVERY = 0.2
+"""What docs/redis.md lets a call add to its deadline if it is under way when Redis is found to be away."""
 _RECOVERY = 10
 """How long a replica may go on without Redis once Redis is back."""
 
@@ -41,10 +43,13 @@ def _in_time(evidence):
             busy = sum(
                 evidence.busy(call.replica, *span) for span in ((call.sent, began), (min(due, call.ended), call.ended))
             )
-            if late > ALLOWANCE + busy:
-                yield "missed deadline", f"{call} was {late:.2f} s late, of which the machine explains {busy:.2f} s"
-            else:
+            discovers = any(call.sent <= outage <= call.ended for outage, _ in evidence.outages)
+            if late <= ALLOWANCE + busy:
                 evidence.excused["an answer was late while the machine held up its caller or its sidecar"] += 1
+            elif late <= ALLOWANCE + busy + _DISCOVERY and discovers:
+                evidence.excused["an answer was late for finding that Redis was away"] += 1
+            else:
+                yield "missed deadline", f"{call} was {late:.2f} s late, of which the machine explains {busy:.2f} s"
 
 
 def _recorded(evidence):

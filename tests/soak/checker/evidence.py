@@ -49,7 +49,7 @@ class Evidence:
         """The visit that made the call's data, if it has any that a tool made."""
         data = call.said.get("data")
         serial = data.get("serial") if isinstance(data, dict) else None
-        return self.records.visits[serial] if serial in range(len(self.records.visits)) else None
+        return self.records.visits[serial] if isinstance(serial, int) and serial < len(self.records.visits) else None
 
     def may_have_lapsed(self, turn):
         """Whether the machine was so slow that the turn could rightly time out between two of its requests."""

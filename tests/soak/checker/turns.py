@@ -19,7 +19,7 @@ def check(evidence):
         elif turn.closes:
             yield from _closed(evidence, turn, calls, lines)
         else:
-            yield from _never_closed(turn, calls, lines, logged[turn.id])
+            yield from _never_closed(evidence, turn, calls, lines, logged[turn.id])
         if turn.view and not evidence.may_have_lapsed(turn) and not is_stormy(evidence, turn):
             yield from _viewed(turn, calls)
     for id in counts:
@@ -98,7 +98,7 @@ def _closed_in_an_outage(evidence, turn, calls, lines, right, story):
         yield "misjudged turn", f"{story}, in an outage, though one replica saw it all"
 
 
-def _never_closed(turn, calls, lines, logged):
+def _never_closed(evidence, turn, calls, lines, logged):
     """Only the log can say how far a call got whose caller left at any moment."""
     counted = [line["disclosure"] for line in lines]
     hasty = [call for call in calls if call.leaves == "hastily" and call.end == "left"]
@@ -108,7 +108,9 @@ def _never_closed(turn, calls, lines, logged):
     most = int(bool(troubled) or (bool(hasty) and any(line["status"] != "ok" for line in logged)))
     story = f"turn {turn.id} was {'degraded' if troubled else 'healthy'} and never closed, and was counted as {counted}"
     if len(counted) < least:
-        yield "lost turn", story
+        kills = (event.began for event in evidence.records.events if event.kind == "Redis killed")
+        wait = min((kill - calls[-1].ended for kill in kills if kill > calls[0].sent), default=None)
+        yield "lost turn", story if wait is None else f"{story}; Redis was killed {wait:.1f} s after its last call"
     elif len(counted) > 1:
         yield "doubled turn", story
     elif counted and (not most or counted != ["unreported"]):
