@@ -128,6 +128,8 @@ class Agent:
         # A hasty call may reach the sidecar after its turn's close, and then rightly starts another.
         # And no tool can hold a coalesced call, which may be answered through another's request.
         call.leaves = self._pick({None: 97, "held": 0 if tool == "search" else 3, "hastily": 0 if closed else 10})
+        if call.leaves == "held":  # or the sidecar might answer just as it leaves, and nobody could say which was first
+            call.deadline = None
         return call
 
     async def _call(self, call):

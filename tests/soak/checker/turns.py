@@ -124,7 +124,9 @@ def _viewed(turn, calls):
     answered = {call.id for call in calls if call.id}
     missing = set((turn.view["degraded"] or {}).get("missing_tools", ()))
     if len(listed) != len(calls) or answered - set(listed) or missing != _missing(_troubled(calls)):
-        yield "misjudged turn", f"turn {turn.id} had {len(calls)} calls, and shows {len(listed)}, missing {missing}"
+        got = [f"{call.tool}/{call.key} {call.status or call.end}" for call in calls]
+        shown = [call["status"] for call in turn.view["calls"]]
+        yield "misjudged turn", f"turn {turn.id} got {got}, and shows {shown}, missing {missing}"
 
 
 def _in_metrics(evidence, without_turn):
