@@ -24,7 +24,7 @@ def _a_copy_passes_for_live(_sound):
     return lambda flight, failed, row, action, given: replace(given, source=type(given.source).LIVE)
 
 
-@_plant("unlabelled partial", "failsoft.upstream.wire.relay")
+@_plant("unlabelled partial", "failsoft.upstream.streams._arriving")
 def _a_cut_stream_ends_cleanly(sound):
     async def relay(*arguments):
         with suppress(resolve_name("failsoft.model.Cut")):

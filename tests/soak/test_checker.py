@@ -17,7 +17,7 @@ import pytest
 
 from tests.soak.checker import Evidence, violations
 from tests.soak.plants import PLANTS
-from tests.soak.records import CALLERS, DEADLINE, SECRETS, Pulse
+from tests.soak.records import CALLERS, DEADLINE, SECRETS, Event, Pulse
 from tests.soak.run import run
 from tests.support import ROOT
 
@@ -178,6 +178,19 @@ def test_a_turn_may_be_unknown_in_an_outage_alone(records):
     assert about(records, f"turn {turn.id} ") == {"misjudged turn"}
     cut_off(records, turn.closes[0].sent, turn.closes[0].ended)
     assert not about(records, f"turn {turn.id} ")
+
+
+@pytest.mark.parametrize(("offset", "kinds"), [(-60, {"lost turn"}), (0, set()), (60, {"lost turn"})])
+def test_an_unreported_turn_may_be_lost_only_to_a_kill_as_it_times_out(records, offset, kinds):
+    evidence = Evidence(records)
+    unreported = {line["turn"] for line in evidence.lines["turn"] if line["disclosure"] == "unreported"}
+    turns = (turn for turn in records.turns if turn.id in unreported and not evidence.may_have_lapsed(turn))
+    turn = next(turn for turn in turns if not any(records.calls[number].leaves == "hastily" for number in turn.calls))
+    for replica in records.replicas:
+        replica.log = [line for line in replica.log if (line["event"], line.get("turn")) != ("turn", turn.id)]
+    kill = records.calls[turn.calls[-1]].ended + records.turn_timeout + offset
+    records.events = [Event("Redis killed", kill, kill + 1)]
+    assert about(records, f"turn {turn.id} ") == kinds
 
 
 def test_a_socket_or_a_task_that_is_left_over_is_found(records, found):

@@ -6,7 +6,7 @@ from datetime import datetime
 from itertools import pairwise
 from math import inf
 
-_NOTICING = 0.5
+NOTICING = 0.5
 """An outage begins this long before a replica logs it: a call waits 200 ms on Redis, more on a busy loop."""
 _SETTLING = 2
 """After an outage, the time that replicas give each other to replay their records."""
@@ -36,7 +36,7 @@ class Evidence:
 
     def cut_off(self, start, end):
         """Whether the replicas may have been unable to agree at some time from `start` to `end`."""
-        return any(start <= last + _SETTLING and first - _NOTICING <= end for first, last in self.outages)
+        return any(start <= last + _SETTLING and first - NOTICING <= end for first, last in self.outages)
 
     def busy(self, replica, start, end):
         """How long, between these times, the load generator was late or the sidecar waited for a core."""

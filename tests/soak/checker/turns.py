@@ -1,12 +1,15 @@
 """Each turn is counted once, and as what it was. The verdict is worked out here from what the caller saw and said.
 
-An outage of Redis excuses only what docs/redis.md says that it may cost. No turn may be lost to one, even when Redis
-comes back empty, and none may enter the disclosure rate twice.
+An outage of Redis excuses only what docs/redis.md says that it may cost. No turn that was closed may be lost to one,
+even when Redis comes back empty, and none may enter the disclosure rate twice.
 """
 
 from collections import Counter
 
-from tests.soak.checker.evidence import grouped, when
+from tests.soak.checker.evidence import NOTICING, grouped, when
+
+_SWEEP = 1
+"""How long a turn that has timed out may wait to be counted."""
 
 
 def check(evidence):
@@ -107,14 +110,22 @@ def _never_closed(evidence, turn, calls, lines, logged):
     least = int(bool(troubled) and not healing)
     most = int(bool(troubled) or (bool(hasty) and any(line["status"] != "ok" for line in logged)))
     story = f"turn {turn.id} was {'degraded' if troubled else 'healthy'} and never closed, and was counted as {counted}"
-    if len(counted) < least:
-        kills = (event.began for event in evidence.records.events if event.kind == "Redis killed")
-        wait = min((kill - calls[-1].ended for kill in kills if kill > calls[0].sent), default=None)
-        yield "lost turn", story if wait is None else f"{story}; Redis was killed {wait:.1f} s after its last call"
+    if len(counted) < least and _killed_as_it_lapsed(evidence, calls, troubled):
+        evidence.excused["a turn went uncounted because Redis lost it as it was timing out"] += 1
+    elif len(counted) < least:
+        yield "lost turn", story
     elif len(counted) > 1:
         yield "doubled turn", story
     elif counted and (not most or counted != ["unreported"]):
         yield "misjudged turn", story
+
+
+def _killed_as_it_lapsed(evidence, calls, troubled):
+    """After it had timed out at each replica that saw a failure, and before Redis would have had it counted."""
+    witnesses, timeout = {call.replica for call in troubled}, evidence.records.turn_timeout
+    forgotten = max(call.sent for call in calls if call.replica in witnesses) + timeout
+    kills = (event.began for event in evidence.records.events if event.kind == "Redis killed")
+    return any(forgotten - NOTICING <= kill <= calls[-1].ended + timeout + _SWEEP for kill in kills)
 
 
 def _viewed(turn, calls):
