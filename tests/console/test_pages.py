@@ -49,6 +49,9 @@ async def test_losing_redis_is_announced_and_a_turn_keeps_the_verdict_that_it_ha
     for page in ("turn?id=t1", "conversation?id=c1"):
         shown = words(await sidecar.get(f"/console/{page}"))
         assert ("t1 disclosed" in shown, "The shared store is out of reach" in shown) == (True, True), shown
+    for page in ("turn?id=t2", "conversation?id=c2", "checkpoint?conversation=c1&id=k1"):
+        elsewhere = await sidecar.get(f"/console/{page}")
+        assert (elsewhere.status_code, "Try again when" in words(elsewhere)) == (503, True), page
 
 
 async def test_the_commands_for_starting_work_as_shown_and_then_go_away(front):

@@ -13,7 +13,6 @@ from starlette.responses import Response
 
 from failsoft.client.context.messages import Message, calls, text
 from failsoft.context import Checkpoint, Kind
-from failsoft.server.asgi import Rejection
 from failsoft.server.console.site import Leaf, Site
 
 _PER_PAGE = 100
@@ -116,4 +115,4 @@ async def _read(
     for checkpoint in listed:
         if checkpoint.id == id and (messages := await site.checkpoints.read(conversation, checkpoint)) is not None:
             return checkpoint, messages
-    raise Rejection(404, "This conversation has no such checkpoint. Only its latest are kept, for a day.")
+    raise site.absent("This conversation has no such checkpoint. Only its latest are kept, for a day.")

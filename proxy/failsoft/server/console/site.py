@@ -37,6 +37,12 @@ class Site:
     def checkpoints(self) -> Checkpoints:
         return Checkpoints(self.pipeline.store, self.pipeline.clock)
 
+    def absent(self, detail: str) -> Rejection:
+        """For what the store did not give. While it is out of reach, that does not show that there is none."""
+        if self.pipeline.store.up:
+            return Rejection(404, detail)
+        return Rejection(503, "This replica does not have it. Try again when the shared store is back.")
+
     async def render(self, request: Request, template: str, status: int = 200, /, **values: Any) -> Response:
         """In a thread, since a long page takes more time than a call should wait. So pass nothing that calls change."""
         pipeline = self.pipeline

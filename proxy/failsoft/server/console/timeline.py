@@ -58,7 +58,7 @@ async def conversation(site: Site, request: Request) -> Response:
     name = request.query_params.get("id", "")[:_LONGEST_ID]
     events = await _events(site, name)
     if not events:
-        raise Rejection(404, "No conversation has this id. One is kept for a day after its last call or checkpoint.")
+        raise site.absent("No conversation has this id. One is kept for a day after its last call or checkpoint.")
     leaf = Leaf.of(events, _PER_PAGE, request, len(events) - 1)
     stretches = await asyncio.gather(*(_with_turn(site, stretch) for stretch in _stretches(leaf.items)))
     return await site.render(
@@ -84,7 +84,7 @@ async def _turn(site: Site, name: str, call: str | None) -> tuple[Turn, int | No
         return ended.turn, ended.calls - len(ended.turn.calls)
     if record := site.history.failure(call or ""):
         return assess(record.turn, [record], closed=False), None
-    raise Rejection(404, "No such turn is on record. One is kept for an hour after it ends.")
+    raise site.absent("No such turn is on record. One is kept for an hour after it ends.")
 
 
 async def _events(site: Site, name: str) -> list[Event]:
