@@ -1,7 +1,10 @@
+import asyncio
 from contextlib import AsyncExitStack
 from itertools import count
+from types import SimpleNamespace
 
 import pytest
+import uvicorn.server
 from hypothesis import HealthCheck, settings
 
 from tests.support.sidecar import in_loop, write_contracts
@@ -11,6 +14,9 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[*HealthCheck]
 )
 settings.load_profile("seeded")
+
+# uvicorn notices that it should stop by polling ten times a second, and the tests stop a thousand listeners.
+uvicorn.server.asyncio = SimpleNamespace(**vars(asyncio) | {"sleep": lambda seconds: asyncio.sleep(seconds / 10)})
 
 
 @pytest.fixture

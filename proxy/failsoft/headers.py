@@ -8,7 +8,6 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from itertools import repeat
 from urllib.parse import parse_qsl, unquote, unquote_plus
 
 from failsoft.model import Headers
@@ -48,8 +47,7 @@ def climbs(path: str) -> bool:
 
 def end_to_end(lines: Sequence[tuple[bytes, bytes]], errors: str = "surrogateescape") -> dict[str, str]:
     """Header lines as a mapping. By default, bytes that aren't UTF-8 survive a round trip."""
-    names, values = zip(*lines, strict=True) if lines else ((), ())
-    headers = dict(zip(map(_name, names), map(bytes.decode, values, repeat("utf-8"), repeat(errors)), strict=True))
+    headers = {_name(name): value.decode("utf-8", errors) for name, value in lines}
     if len(headers) < len(lines):
         repeated = defaultdict(list)
         for name, value in lines:

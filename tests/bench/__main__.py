@@ -38,27 +38,31 @@ def field(rig, tool):
         "nginx": rig.nginx(tool),
         "Bare uvicorn + aiohttp": rig.peer("bare", tool),
         "failsoft": rig.sidecar(tool),
-        "FastAPI + httpx": rig.peer("plain", tool),
     }
 
 
+def plain(rig, tool, callers):
+    """One long run, last: it is still answering when wrk has gone, and would slow whoever came next."""
+    return {"FastAPI + httpx": rig.load(rig.peer("plain", tool), callers, seconds=5 * rig.seconds)}
+
+
 def fast(rig):
-    figures = report("1 KB of JSON, 64 callers", rig.compare(field(rig, f"{rig.files()}/1KB"), 64))
-    ratio = figures["failsoft"].cpu / figures["Bare uvicorn + aiohttp"].cpu
+    tool = f"{rig.files()}/1KB"
+    figures = report("1 KB of JSON, 64 callers", rig.compare(field(rig, tool), 64) | plain(rig, tool, 64))
+    ratio = figures["failsoft"].over(figures["Bare uvicorn + aiohttp"], "cpu")
     target("1 KB JSON, 64 callers", f"{ratio:.2f} times the bare relay's CPU", "at most 1.6", ratio <= 1.6)
 
 
 def slow(rig):
     tool, redis = f"{rig.tools()}/slow", rig.enter_context(RedisServer())
     subjects = field(rig, tool)
-    del subjects["FastAPI + httpx"]  # it is still answering one run when the next begins, so it goes last, alone
     subjects["failsoft with Redis"] = shared = rig.sidecar(tool, "--store", redis.url)
-    figures = rig.compare(subjects, 256)
+    figures = rig.compare(subjects, 256, seconds=2 * rig.seconds)
     metrics = httpx.get(httpx.URL(shared.url).join("/metrics")).text
-    figures["FastAPI + httpx"] = rig.load(rig.peer("plain", tool), 256, seconds=4 * rig.seconds)
+    figures |= plain(rig, tool, 256)
     report("A tool that takes 200 ms, 256 callers", figures)
-    share = figures["failsoft"].rate / figures["Bare uvicorn + aiohttp"].rate
-    ratio = figures["failsoft with Redis"].cpu / figures["failsoft"].cpu
+    share = figures["failsoft"].over(figures["Bare uvicorn + aiohttp"], "rate")
+    ratio = figures["failsoft with Redis"].over(figures["failsoft"], "cpu")
     target("200 ms tool, 256 callers", f"{share:.0%} of the bare relay's calls/s", "80%", share >= 0.8)
     used = "failsoft_store_up 1" in metrics and redis.client.dbsize() > 1000
     target("The same with Redis", f"{ratio:.2f} times the memory store's CPU", "at most 2", used and ratio <= 2)
@@ -72,7 +76,7 @@ def mcp(rig):
         "FastMCP's proxy": rig.peer("fastmcp", tool),
     }
     figures = report("MCP `tools/call`, 64 callers", rig.compare(subjects, 64, kind="mcp"))
-    ratio = figures["failsoft"].rate / figures["FastMCP's proxy"].rate
+    ratio = figures["failsoft"].over(figures["FastMCP's proxy"], "rate")
     target("MCP `tools/call`", f"{ratio:.1f} times FastMCP's calls/s", "6", ratio >= 6)
 
 
@@ -85,7 +89,7 @@ def outage(rig):
     figures = report(
         "An open circuit, 64 callers", rig.compare({"Healthy": healthy, "From cache": cached}, 64, paths=100)
     )
-    ratio = figures["From cache"].rate / figures["Healthy"].rate
+    ratio = figures["From cache"].over(figures["Healthy"], "rate")
     target("Open circuit, from cache", f"{ratio:.2f} times a healthy call's calls/s", "over 1", ratio > 1)
 
 
@@ -93,8 +97,10 @@ def sizes(rig):
     files, rows = rig.files(), {}
     for name in ("100KB", "1MB", "10MB"):
         sidecar = rig.sidecar(f"{files}/{name}")
-        idle = sidecar.megabytes()
         with httpx.Client() as client:
+            client.get(f"{sidecar.url.replace('TOOL', '0')}/0", headers={"Range": "bytes=0-9"})  # pages the code in
+            Path(f"/proc/{sidecar.pid}/clear_refs").write_text("5")  # forgets the peak of starting
+            idle = sidecar.megabytes()
             for _ in range(3):  # from the second on, the last copy is held too
                 client.get(f"{sidecar.url.replace('TOOL', '0')}/0").raise_for_status()
         peak = sidecar.megabytes("VmHWM") - idle
@@ -114,7 +120,7 @@ def contracts(rig):
     tool = f"{rig.files()}/1KB"
     subjects = {"10": rig.sidecar(tool, tools=10), "1,000": rig.sidecar(tool, tools=1000)}
     figures = report("Contracts, all of them called, 64 callers", rig.compare(subjects, 64))
-    ratio = figures["1,000"].cpu / figures["10"].cpu
+    ratio = figures["1,000"].over(figures["10"], "cpu")
     target("1,000 contracts", f"{ratio:.2f} times the CPU with 10", "the same (1.1)", ratio <= 1.1)
 
 
@@ -154,8 +160,8 @@ def main():
     parts = {part.__name__: part for part in (fast, slow, mcp, outage, sizes, contracts, memory, hedging, coalescing)}
     parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"of {', '.join(parts)}; by default all")
-    parser.add_argument("--seconds", type=int, default=3, help="of each run")
-    parser.add_argument("--rounds", type=int, default=5, help="runs for each median")
+    parser.add_argument("--seconds", type=int, default=2, help="of each run")
+    parser.add_argument("--rounds", type=int, default=7, help="runs for each median")
     options = parser.parse_args()
     if unknown := set(options.parts) - set(parts):
         parser.error(f"there is no part called {unknown.pop()}")

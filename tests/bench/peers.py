@@ -1,5 +1,6 @@
 """What the sidecar is measured against: `python -m tests.bench.peers KIND PORT UPSTREAM`. None has any policy."""
 
+import logging
 import sys
 
 import uvicorn
@@ -54,6 +55,7 @@ async def fastmcp(upstream):
     from fastmcp import Client
     from fastmcp.server import create_proxy
 
+    logging.disable(logging.INFO)
     client = await Client(upstream).__aenter__()
     return create_proxy(client).http_app("/mcp", json_response=True, stateless_http=True)
 

@@ -8,6 +8,7 @@ import os
 import re
 import subprocess
 import sys
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import count
@@ -47,6 +48,12 @@ class Figures:
     """Microseconds for each call."""
     p50: float
     p99: float
+    runs: Sequence["Figures"] = ()
+    """Those that these are the medians of."""
+
+    def over(self, other, field):
+        """The median of the ratios within each round, which a slow spell of the machine moves least."""
+        return median(getattr(a, field) / getattr(b, field) for a, b in zip(self.runs, other.runs, strict=True))
 
 
 class Rig(ExitStack):
@@ -139,7 +146,11 @@ class Rig(ExitStack):
         runs = {name: [] for name in subjects}
         for _ in range(1 + self.rounds):
             for name, subject in subjects.items():
-                runs[name].append(vars(self.load(subject, callers, **options)))
-        return {
-            name: Figures(*map(median, zip(*map(dict.values, each[1:]), strict=True))) for name, each in runs.items()
-        }
+                runs[name].append(self.load(subject, callers, **options))
+        return {name: _medians(each[1:]) for name, each in runs.items()}
+
+
+def _medians(runs):
+    return Figures(
+        *(median(getattr(run, name) for run in runs) for name in ("calls", "rate", "cpu", "p50", "p99")), runs
+    )

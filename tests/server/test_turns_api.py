@@ -56,6 +56,7 @@ async def test_a_close_sent_with_curls_default_content_type_works(front):
         ("t", '{"degraded": {"missing_tools": "stock"}}', "missing_tools"),
         ("t", '{"degraded": {"data_freshness": "2026-04-27T14:00:00"}}', "data_freshness"),
         ("t", '{"degraded": {"user_action": "\\ud800"}}', "user_action"),
+        ("t", '{"degraded": {"data_freshness": 0}}', "data_freshness"),
         ("t", '{"degraded": null, "cost": -1}', "cost"),
         ("t", '{"degraded": null, "cost": NaN}', "cost"),
         ("t", '{"degraded": null, "conversation": ""}', "conversation"),

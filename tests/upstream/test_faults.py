@@ -106,7 +106,7 @@ def test_no_preset_rules_a_fault_out(name):
         ({"format": "raw"}, listing(), {Reason.SUSPICIOUS}),
         ({"reply": UNTRUSTED}, reply(body=b"Seven lamps.", headers={"content-type": "text/plain"}), set()),
         ({"reply": UNTRUSTED}, reply([1, 2, 3]), set()),
-        ({"effect": "write", "reply": UNTRUSTED}, reply({"id": 1}), {Reason.EMPTY, Reason.BLANK}),
+        ({"effect": "write", "reply": UNTRUSTED}, reply({"id": 1}), {Reason.EMPTY, Reason.BLANK, Reason.STALE}),
     ],
     ids=["raw", "text", "array", "write"],
 )

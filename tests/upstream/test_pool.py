@@ -78,3 +78,17 @@ async def test_a_body_that_ends_with_its_connection_is_whole(front, tool):
     tool.script(raw(b"HTTP/1.0 200 OK\r\nContent-Type: application/json\r\n\r\n[1]"))
     sidecar = await front(retry={"attempts": 1})
     assert [(await sidecar.call("stock"))["data"] for _ in range(2)] == [[1], [1]]
+
+
+async def test_one_connection_carries_replies_of_every_framing_in_turn(front, tool):
+    async def chunked(seen, writer):
+        writer.write(head(200, [("content-type", "application/json"), ("transfer-encoding", "chunked")]))
+        writer.write(b"3\r\n[2]\r\n0\r\nx-trailer: 1\r\n\r\n")
+
+    sidecar = await front(retry={"attempts": 1})
+    tool.script(*[reply([1]), reply([0]), reply([0]), chunked, reply(status=204), reply(["x" * 10**5])] * 10)
+    for _ in range(10):
+        methods = ("GET", "HEAD", "HEAD", "GET", "GET", "GET")
+        answers = [await sidecar.request(method, "/tools/stock") for method in methods]
+        assert {answer.headers["failsoft-status"] for answer in answers} == {"ok"}
+        assert [answers[index].json().get("data") for index in (0, 3, 4, 5)] == [[1], [2], None, ["x" * 10**5]]

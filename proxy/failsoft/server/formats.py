@@ -63,7 +63,7 @@ def _passes_whole(record: Record, reply: Reply) -> bool:
         return True
     if record.failure and record.failure.write_unknown:
         return False
-    return 400 <= reply.status < 500 or record.effect is not Effect.READ
+    return reply.status < 500 and (reply.status >= 400 or record.effect is not Effect.READ)
 
 
 def _status(record: Record, failure: Failure) -> int:

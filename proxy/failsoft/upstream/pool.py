@@ -10,10 +10,12 @@ import asyncio
 import ssl
 import urllib.request
 from collections.abc import Mapping
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import aiohttp
+from aiohttp.client_reqrep import ConnectionKey
 from aiohttp.connector import Connection
 from aiohttp.http import HttpProcessingError, RawResponseMessage, StreamWriter
 from yarl import URL
@@ -61,10 +63,17 @@ class Response:
         self._connection.release()
 
 
+class _Way(aiohttp.ClientRequest):
+    """A request that is never sent. It tells the connector where to go, and how."""
+
+    @cached_property
+    def connection_key(self) -> ConnectionKey:
+        return super().connection_key
+
+
 @value
 class _Origin:
-    request: aiohttp.ClientRequest
-    """Never sent. It tells the connector where to go, and how."""
+    request: _Way
     headers: Headers
     prefix: str
     """A proxy that reads the request needs the whole URL in it (RFC 9112, section 3.2.2)."""
@@ -76,6 +85,7 @@ class Pool:
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
         self._connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=KEEP_ALIVE)
+        self._parsing = WeakKeyDictionary[object, bool]()
         self._origin = lru_cache(4096)(self._find_origin)
 
     async def request(
@@ -98,12 +108,15 @@ class Pool:
         try:
             protocol = connection.protocol
             assert protocol is not None
-            protocol.set_response_params(
-                skip_payload=method == "HEAD",
-                read_until_eof=True,
-                auto_decompress=False,  # aiohttp takes a gzip stream that was cut short for a whole one
-                max_field_size=65536,
-            )
+            bodiless = method == "HEAD"
+            if self._parsing.get(protocol) is not bodiless:  # a connection keeps its parser from reply to reply
+                self._parsing[protocol] = bodiless
+                protocol.set_response_params(
+                    skip_payload=bodiless,
+                    read_until_eof=True,
+                    auto_decompress=False,  # aiohttp takes a gzip stream that was cut short for a whole one
+                    max_field_size=65536,
+                )
             writer = StreamWriter(protocol, self._loop)
             await writer.write_headers(f"{method} {origin.prefix}{target or url.raw_path_qs} HTTP/1.1", lines)
             await writer.write(body, drain=False)  # without waiting: a tool may answer before it has read it all
@@ -125,7 +138,7 @@ class Pool:
     def _find_origin(self, scheme: str, authority: str, tls: ssl.SSLContext | None) -> _Origin:
         url = URL.build(scheme=scheme, authority=authority, encoded=True)
         proxy = _proxy(url)
-        request = aiohttp.ClientRequest("GET", url, loop=self._loop, ssl=tls or True, proxy=proxy)
+        request = _Way("GET", url, loop=self._loop, ssl=tls or True, proxy=proxy)
         headers = {name: request.headers[name] for name in ("host", "authorization") if name in request.headers}
         if proxy is None or scheme == "https":
             return _Origin(request, headers, "")

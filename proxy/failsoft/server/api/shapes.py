@@ -1,15 +1,23 @@
 """Shapes that several `/v1` routes share."""
 
+from datetime import datetime
 from typing import Annotated
 
 from fastapi import Path
-from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
+from pydantic import AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field
 
 from failsoft.model import ID_PATTERN, Degraded
 
 Id = Annotated[str, Field(pattern=ID_PATTERN)]
 PathId = Annotated[str, Path(pattern=ID_PATTERN, description="At most 128 visible ASCII characters.")]
 _Name = Annotated[str, Field(max_length=128)]
+
+
+def _spelled(time: object) -> datetime:
+    """Pydantic would also take a number, and guess its unit."""
+    if not isinstance(time, str):
+        raise ValueError("must be a time such as 2026-04-27T14:00:00Z")
+    return datetime.fromisoformat(time.upper())
 
 
 class Shape(BaseModel):
@@ -23,7 +31,7 @@ class DegradedShape(Shape):
 
     missing_tools: Annotated[list[_Name], Field(max_length=1000)] = []
     reasons: Annotated[dict[_Name, _Name], Field(max_length=1000)] | None = None
-    data_freshness: AwareDatetime | None = None
+    data_freshness: Annotated[AwareDatetime, BeforeValidator(_spelled)] | None = None
     """The time of the oldest data that was used."""
     user_action: Annotated[str, Field(max_length=100_000)] | None = None
 

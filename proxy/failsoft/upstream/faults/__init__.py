@@ -59,8 +59,8 @@ def _obstacle(terms: Terms, reason: Reason, *, read: bool) -> str | None:
         return None
     if reason is Reason.SUSPICIOUS and not contract.reply.untrusted:
         return "`suspicious` needs `reply.untrusted: true` in the contract"
-    if reason in (Reason.EMPTY, Reason.BLANK) and not read:
-        return "only a read can be `empty` or `blank`, and this is a write"
+    if reason in (Reason.EMPTY, Reason.BLANK, Reason.STALE) and not read:
+        return f"only a read can be `{reason}`, and this is a write"
     if reason in WRITTEN and not Forger(Call("", contract.tool), contract, read, 0).forge(reason):
         return f"the contract's `detect` rules give every such reply another reason than `{reason}`"
     return None
