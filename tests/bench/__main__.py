@@ -48,7 +48,9 @@ def plain(rig, tool, callers):
 
 def fast(rig):
     tool = f"{rig.files()}/1KB"
-    figures = report("1 KB of JSON, 64 callers", rig.compare(field(rig, tool), 64) | plain(rig, tool, 64))
+    subjects = field(rig, tool)
+    subjects["failsoft, no turn ids"] = replace(rig.sidecar(tool), turns=0)
+    figures = report("1 KB of JSON, 64 callers", rig.compare(subjects, 64) | plain(rig, tool, 64))
     ratio = figures["failsoft"].over(figures["Bare uvicorn + aiohttp"], "cpu")
     target("1 KB JSON, 64 callers", f"{ratio:.2f} times the bare relay's CPU", "at most 1.6", ratio <= 1.6)
 
@@ -57,7 +59,7 @@ def slow(rig):
     tool, redis = f"{rig.tools()}/slow", rig.enter_context(RedisServer())
     subjects = field(rig, tool)
     subjects["failsoft with Redis"] = shared = rig.sidecar(tool, "--store", redis.url)
-    figures = rig.compare(subjects, 256, seconds=2 * rig.seconds)
+    figures = rig.compare(subjects, 256, seconds=2 * rig.seconds, rounds=3)
     metrics = httpx.get(httpx.URL(shared.url).join("/metrics")).text
     figures |= plain(rig, tool, 256)
     report("A tool that takes 200 ms, 256 callers", figures)
@@ -104,7 +106,7 @@ def sizes(rig):
             for _ in range(3):  # from the second on, the last copy is held too
                 client.get(f"{sidecar.url.replace('TOOL', '0')}/0").raise_for_status()
         peak = sidecar.megabytes("VmHWM") - idle
-        rows[name] = rig.compare({name: sidecar}, 1, paths=1)[name].p50, peak, SIZES[name] / 1e6
+        rows[name] = rig.compare({name: sidecar}, 1, rounds=3, paths=1)[name].p50, peak, SIZES[name] / 1e6
     table(
         "Large replies, one caller",
         ["Reply", "p50, ms", "ms per MB", "Peak memory over idle, MB"],
@@ -141,7 +143,7 @@ def memory(rig):
 def hedging(rig):
     tool = f"{rig.tools()}/tail"
     subjects = {"Plain": rig.sidecar(tool), "`hedge_after: 50ms`": rig.sidecar(tool, retry={"hedge_after": "50ms"})}
-    report("A 20 ms tool that takes 500 ms one time in twenty, 32 callers", rig.compare(subjects, 32))
+    report("A 20 ms tool that takes 500 ms one time in twenty, 32 callers", rig.compare(subjects, 32, rounds=3, seconds=2 * rig.seconds))
 
 
 def coalescing(rig):

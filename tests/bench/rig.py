@@ -31,6 +31,8 @@ class Subject:
     pid: int | None = None
     expect: str = "AB-000000"
     tools: int = 1
+    turns: int = 4
+    """Calls in each turn, or 0 for no turn ids."""
 
     def cpu(self):
         fields = Path(f"/proc/{self.pid}/stat").read_text().rpartition(")")[2].split() if self.pid else [0] * 13
@@ -121,9 +123,9 @@ class Rig(ExitStack):
             return self._subject(process, f"http://127.0.0.1:{port}/mcp/t0")
         return self._subject(process, f"http://127.0.0.1:{port}/tools/tTOOL", expect='{"status":"ok"', tools=tools)
 
-    def load(self, subject, callers, *, seconds=None, paths=1000, turns=4, kind="http"):
-        """One run of wrk, in turns of four calls. Any reply that is not a success ends the benchmark."""
-        script = [subject.expect, paths, subject.tools, turns, kind, uuid4().hex[:20]]
+    def load(self, subject, callers, *, seconds=None, paths=1000, kind="http"):
+        """One run of wrk. Any reply that is not a success ends the benchmark."""
+        script = [subject.expect, paths, subject.tools, subject.turns, kind, uuid4().hex[:20]]
         options = ["-t1", f"-c{callers}", f"-d{seconds or self.seconds}s", "--timeout", "60s"]
         command = [
             need("wrk"),
@@ -141,10 +143,10 @@ class Rig(ExitStack):
         cpu = (subject.cpu() - before) / run["good"] * 1e6
         return Figures(run["good"], run["good"] / run["seconds"], cpu, run["p50"], run["p99"])
 
-    def compare(self, subjects, callers, **options):
+    def compare(self, subjects, callers, rounds=None, **options):
         """Medians by name. After a warm-up the subjects take turns, so that a slow spell hits them all."""
         runs = {name: [] for name in subjects}
-        for _ in range(1 + self.rounds):
+        for _ in range(1 + (rounds or self.rounds)):
             for name, subject in subjects.items():
                 runs[name].append(self.load(subject, callers, **options))
         return {name: _medians(each[1:]) for name, each in runs.items()}
