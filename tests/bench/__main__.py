@@ -42,8 +42,8 @@ def field(rig, tool):
 
 
 def plain(rig, tool, callers):
-    """One long run, last: it is still answering when wrk has gone, and would slow whoever came next."""
-    return {"FastAPI + httpx": rig.load(rig.peer("plain", tool), callers, seconds=5 * rig.seconds)}
+    """One long run, last: it is still answering when wrk has gone. Overloaded, it also fails a few calls."""
+    return {"FastAPI + httpx": rig.load(replace(rig.peer("plain", tool), flaky=True), callers, seconds=5 * rig.seconds)}
 
 
 def fast(rig):
@@ -143,7 +143,10 @@ def memory(rig):
 def hedging(rig):
     tool = f"{rig.tools()}/tail"
     subjects = {"Plain": rig.sidecar(tool), "`hedge_after: 50ms`": rig.sidecar(tool, retry={"hedge_after": "50ms"})}
-    report("A 20 ms tool that takes 500 ms one time in twenty, 32 callers", rig.compare(subjects, 32, rounds=3, seconds=2 * rig.seconds))
+    report(
+        "A 20 ms tool that takes 500 ms one time in twenty, 32 callers",
+        rig.compare(subjects, 32, rounds=3, seconds=2 * rig.seconds),
+    )
 
 
 def coalescing(rig):

@@ -33,6 +33,8 @@ class Subject:
     tools: int = 1
     turns: int = 4
     """Calls in each turn, or 0 for no turn ids."""
+    flaky: bool = False
+    """Its failures only go uncounted."""
 
     def cpu(self):
         fields = Path(f"/proc/{self.pid}/stat").read_text().rpartition(")")[2].split() if self.pid else [0] * 13
@@ -138,7 +140,7 @@ class Rig(ExitStack):
         ]
         before = subject.cpu()
         run = json.loads(subprocess.run(command, check=True, capture_output=True).stdout.splitlines()[-1])
-        if run["bad"] or not run["good"]:
+        if (run["bad"] and not subject.flaky) or not run["good"]:
             raise SystemExit(f"{subject.url}: {run['bad']} bad replies and {run['good']} good ones")
         cpu = (subject.cpu() - before) / run["good"] * 1e6
         return Figures(run["good"], run["good"] / run["seconds"], cpu, run["p50"], run["p99"])

@@ -6,7 +6,7 @@ These notes live in the turn's journal beside its calls, so one trip to the stor
 from dataclasses import dataclass
 
 from failsoft.flight import Flight
-from failsoft.model import Effect, Reason, Record, Status, Verdict
+from failsoft.model import Call, Effect, Reason, Record, Status, Verdict
 from failsoft.store import Codec
 
 LOOP = 3
@@ -28,9 +28,8 @@ class _Streak:
 _DOUBT, _STREAK, _WRITE = Codec(_Doubt), Codec(_Streak), Codec(str)
 
 
-def names(flight: Flight) -> tuple[str, str, str, str]:
+def names(call: Call, same: str) -> tuple[str, str, str, str]:
     """Of the notes on this call's doubt, its rejections, its tool's invalid requests, and the last write."""
-    same, call = flight.sameness, flight.call
     return f"doubt:{same}", f"rejected:{same}", f"invalid:{call.tool}:{call.operation or ''}", "write"
 
 
@@ -38,7 +37,7 @@ def check(flight: Flight) -> Verdict | None:
     """Holds back a call that must not be sent again, and readies one that may."""
     if not flight.past:
         return None
-    doubted, rejected, invalid, _ = names(flight)
+    doubted, rejected, invalid, _ = names(flight.call, flight.sameness)
     if doubt := _DOUBT.decode(flight.past.get(doubted)):
         flight.touched, flight.key = True, doubt.key
         if flight.effect is Effect.WRITE:
@@ -52,7 +51,7 @@ def notes(flight: Flight, record: Record) -> dict[str, bytes | None]:
     reason = record.failure.reason if record.failure else None
     if not flight.place or not (reason or record.wrote or flight.past):
         return {}
-    doubted, rejected, invalid, write = names(flight)
+    doubted, rejected, invalid, write = names(flight.call, flight.sameness)
     changes: dict[str, bytes | None] = {}
     if record.wrote and record.source:
         changes |= {doubted: None, write: _WRITE.encode(record.id)}

@@ -5,8 +5,10 @@ or lapse comes first, so a turn is counted once however many replicas see it.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import MISSING, fields, replace
 from math import inf
+from operator import attrgetter
+from typing import Any
 from uuid import uuid4
 
 import msgspec
@@ -14,7 +16,7 @@ import msgspec
 from failsoft.flight import Flight
 from failsoft.ledger import repeats
 from failsoft.ledger.disclosure import Report, Turn, assess
-from failsoft.model import Effect, Record, Stakes, Status
+from failsoft.model import Effect, Record, Status
 from failsoft.store import Codec, Journal, Store
 
 CALLS_PER_TURN = 1000
@@ -23,16 +25,14 @@ CALLS_PER_CONVERSATION = 200
 CONVERSATION_TTL = 24 * 3600.0
 
 
-class _Begun(msgspec.Struct, frozen=True, gc=False):
-    """The part of a `Record` that is known at admission. It reads back as one."""
-
-    id: str
-    tool: str
-    started: float
-    effect: Effect
-    stakes: Stakes
-    conversation: str | None
-    identity: str
+_Entry: Any = msgspec.defstruct(
+    "_Entry",
+    [(part.name, Any) if part.default is MISSING else (part.name, Any, part.default) for part in fields(Record)],
+    omit_defaults=True,
+    gc=False,
+)
+"""A `Record` as it is written: without the fields that say nothing, which halves it. It reads back as one."""
+_parts = attrgetter(*_Entry.__struct_fields__)
 
 
 class _Ended(msgspec.Struct, frozen=True, gc=False):
@@ -41,7 +41,7 @@ class _Ended(msgspec.Struct, frozen=True, gc=False):
     status: Status | None = None
 
 
-_RECORD, _BEGUN, _ENDED, _REPORT = Codec(Record), Codec(_Begun), Codec(_Ended), Codec(Report)
+_RECORD, _ENDED, _REPORT = Codec(Record), Codec(_Ended), Codec(Report)
 _CALL = "call:"
 
 
@@ -55,10 +55,10 @@ class Ledger:
         call = flight.call
         if call.turn is None:
             return None
-        names, same, stakes = repeats.names(flight), flight.sameness, flight.terms.contract.stakes
-        entry = _BEGUN.encode(
-            _Begun(call.id, call.tool, flight.started, flight.effect, stakes, call.conversation, same)
-        )
+        same, stakes = flight.sameness, flight.terms.contract.stakes
+        begun = _Entry(call.id, call.tool, flight.started, flight.effect, stakes)
+        begun.conversation, begun.identity = call.conversation, same
+        names, entry = repeats.names(call, same), _RECORD.encode(begun)
         # A read must not miss a short deadline for the store's sake. A write must hear of any doubt.
         patience = flight.deadline.left / 4 if flight.effect is Effect.READ else inf
         entered = await self._store.enter(
@@ -74,13 +74,16 @@ class Ledger:
             self._ended(assess(None, [record], closed=True))
         if record.turn is None and record.conversation is None:
             return
-        entry = _RECORD.encode(record)
+        entry = _RECORD.encode(_Entry(*_parts(record)))
         if record.conversation:
             self._store.push(f"calls:{record.conversation}", entry, limit=CALLS_PER_CONVERSATION, ttl=CONVERSATION_TTL)
         if record.turn:
             name = _CALL + record.id
-            changes = {name: entry} if flight.place <= CALLS_PER_TURN else {name: None, **_summary(record)}
-            self._store.amend(record.turn, name, repeats.notes(flight, record) | changes, lapse=self._lapse)
+            changes = repeats.notes(flight, record)
+            changes[name] = entry
+            if flight.place > CALLS_PER_TURN:
+                changes |= {name: None, **_summary(record)}
+            self._store.amend(record.turn, name, changes, lapse=self._lapse)
 
     async def turn(self, turn: str) -> Turn | None:
         journal = await self._store.journal(turn)

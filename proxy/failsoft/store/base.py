@@ -7,12 +7,13 @@ That also lets a cancelled task leave its last record. Each structure has keys o
 
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass
 from math import inf
 from typing import Protocol
 
+from failsoft.model import value
 
-@dataclass(frozen=True, slots=True)
+
+@value
 class Entered:
     count: int
     """How many times the journal has been entered, this time included."""
@@ -21,7 +22,7 @@ class Entered:
     peeked: Sequence[bytes | None]
 
 
-@dataclass(frozen=True, slots=True)
+@value
 class Journal:
     key: str
     serial: str

@@ -128,7 +128,7 @@ class MemoryStore:
         journal = self._open.get(key) or self._open.setdefault(key, OpenJournal(field, self._now()))
         journal.count += 1
         self._write(key, journal, {field: value}, lapse)
-        return Entered(journal.count, journal.serial, [journal.fields.get(name) for name in peek])
+        return Entered(journal.count, journal.serial, list(map(journal.fields.get, peek)))
 
     def amend(self, key: str, field: str, changes: Mapping[str, bytes | None], *, lapse: float) -> None:
         journal = self._open.get(key)
