@@ -1,11 +1,14 @@
 """`make bench`: the sidecar beside its peers, in one run. It prints Markdown, and exits 1 if a target is missed."""
 
 import argparse
+import asyncio
 import tempfile
 import time
 from dataclasses import replace
 from pathlib import Path
+from statistics import quantiles
 
+import aiohttp
 import httpx
 
 from tests.bench.rig import SIZES, Rig, Subject
@@ -141,23 +144,45 @@ def memory(rig):
 
 
 def hedging(rig):
-    tool = f"{rig.tools()}/tail"
-    subjects = {"Plain": rig.sidecar(tool), "`hedge_after: 50ms`": rig.sidecar(tool, retry={"hedge_after": "50ms"})}
-    report(
-        "A 20 ms tool that takes 500 ms one time in twenty, 32 callers",
-        rig.compare(subjects, 32, rounds=3, seconds=2 * rig.seconds),
-    )
+    tools, rows = rig.tools(), []
+    for name, retry in (("Plain", {}), ("`hedge_after: 50ms`", {"hedge_after": "50ms"})):
+        url = rig.sidecar(f"{tools}/tail", retry=retry).url.replace("TOOL", "0")
+        before = requests_seen(tools, "tail")
+        times = quantiles(asyncio.run(timed(url, callers=32, each=150)), n=100)
+        rows.append(
+            (name, *(f"{times[index]:.0f}" for index in (49, 98)), f"{requests_seen(tools, 'tail') - before:,}")
+        )
+    title = "4,800 calls to a 20 ms tool that takes 500 ms one time in twenty"
+    table(title, ["", "p50, ms", "p99, ms", "Requests that the tool saw"], rows)
+
+
+async def timed(url, callers, each):
+    """Each call's own time. wrk would add, for a slow call, the calls that might have been made meanwhile."""
+    times = []
+
+    async def caller(session):
+        for _ in range(each):
+            began = time.perf_counter()
+            async with session.get(url) as response:
+                assert (await response.json())["status"] == "ok"
+            times.append((time.perf_counter() - began) * 1000)
+
+    async with aiohttp.ClientSession() as session:
+        await asyncio.gather(*(caller(session) for _ in range(callers)))
+    return times
+
+
+def requests_seen(tools, kind):
+    return httpx.get(f"{tools}/requests").json().get(kind, 0)
 
 
 def coalescing(rig):
     tools, rows = rig.tools(), []
     for coalesce in (False, True):
         sidecar = rig.sidecar(f"{tools}/slow", coalesce=coalesce)
-        before = httpx.get(f"{tools}/requests").json().get("slow", 0)
+        before = requests_seen(tools, "slow")
         calls = rig.load(sidecar, 256, paths=8).calls
-        rows.append(
-            (str(coalesce).lower(), f"{calls:,}", f"{httpx.get(f'{tools}/requests').json()['slow'] - before:,}")
-        )
+        rows.append((str(coalesce).lower(), f"{calls:,}", f"{requests_seen(tools, 'slow') - before:,}"))
     table("Eight reads of a 200 ms tool, 256 callers", ["`coalesce`", "Calls", "Requests that the tool saw"], rows)
 
 

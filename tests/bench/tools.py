@@ -31,7 +31,9 @@ async def app(scope, receive, send):
     kind, body = scope["path"].split("/")[1], BODY
     _requests[kind] += 1
     if kind == "mcp":
-        message = json.loads(await read(receive))
+        if not (request := await read(receive)):  # wrk left in the middle of it
+            return
+        message = json.loads(request)
         body = b'{"jsonrpc":"2.0","id":%s,"result":%s}' % (
             json.dumps(message["id"]).encode(),
             _ENCODED[message["method"]],
