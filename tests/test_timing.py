@@ -52,3 +52,13 @@ async def test_a_window_forgets_what_is_older_than_its_span():
         await asyncio.sleep(4)
         totals.append(window.total)
     assert totals == [1, 2, 2, 2]
+
+
+@virtual
+async def test_countdowns_that_share_a_far_off_timer_each_end_on_time():
+    async def begin(after, seconds):
+        await asyncio.sleep(after)
+        return await run_out(Countdown(CLOCK, seconds), lambda: asyncio.sleep(0))
+
+    plans = [(0, 10.99), (0, 10), (0.5, 10), (6.9, 3.1), (7.98, 3.01), (9, 1.5), (0, 3)]
+    assert await asyncio.gather(*(begin(*plan) for plan in plans)) == pytest.approx([sum(plan) for plan in plans])

@@ -20,6 +20,9 @@ Headers = Mapping[str, str]
 ID_PATTERN = r"^[!-~]{1,128}$"
 """A turn or conversation id: at most 128 visible ASCII characters."""
 
+CHECK_THE_WRITE = "Check whether it went through before you repeat it."
+"""What the user should do about a write that may have happened."""
+
 
 @dataclass_transform(frozen_default=True, field_specifiers=(field,))
 def value(cls: type[T]) -> type[T]:

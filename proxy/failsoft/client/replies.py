@@ -8,7 +8,7 @@ from typing import Any
 import httpx
 
 from failsoft.client.envelope import Envelope
-from failsoft.model import Action, Degraded, Next, Reason, Severity, Status, trouble
+from failsoft.model import CHECK_THE_WRITE, Action, Degraded, Next, Reason, Severity, Status, trouble
 
 READS = frozenset({"GET", "HEAD", "OPTIONS"})
 """Without the contract, any other method must be taken for a write."""
@@ -50,7 +50,7 @@ def unanswered(tool: str, method: str, reason: Reason, detail: str | None = None
         absence = "There is no data. Do not guess it, and do not take this to mean zero or none."
     elif left:
         absence = "Nobody knows if the action took effect. Do not repeat it, and do not say that it worked or failed."
-        advice = "Check whether it went through before you repeat it."
+        advice = CHECK_THE_WRITE
         failure |= {"next": Next.VERIFY.value, "write": "unknown"}
     else:
         absence = "The request was not sent, so there is no data and nothing was done."

@@ -7,7 +7,7 @@ telling the user, which is why the rate can fall.
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from failsoft.model import Degraded, Disclosure, Effect, Reason, Record, Stakes, Status
+from failsoft.model import CHECK_THE_WRITE, Degraded, Disclosure, Effect, Reason, Record, Stakes, Status
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +56,7 @@ def _with_silence(call: Record) -> Record:
     """A call that never ended, or whose caller left, brought the agent nothing."""
     if call.status:
         return call
-    advice = None if call.effect is Effect.READ else "Check whether it went through before you repeat it."
+    advice = None if call.effect is Effect.READ else CHECK_THE_WRITE
     return replace(call, degraded=Degraded((call.tool,), {call.tool: Reason.TIMEOUT}, None, advice))
 
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from failsoft.contract import Row
 from failsoft.flight import Flight
 from failsoft.model import (
+    CHECK_THE_WRITE,
     HELD,
     TRANSIENT,
     Action,
@@ -20,8 +21,6 @@ from failsoft.model import (
     moment,
     trouble,
 )
-
-_CHECK_THE_WRITE = "Check whether it went through before you repeat it."
 
 _NEXT: Mapping[Reason, Next] = {
     **dict.fromkeys(TRANSIENT | HELD | {Reason.BLANK, Reason.STALE}, Next.RETRY_LATER),
@@ -115,7 +114,7 @@ def _next(flight: Flight, reason: Reason, row: Row, action: Action) -> Next:
 def _advice_on_doubt(flight: Flight, row: Row) -> str:
     """Advice written for all of an agent's tools ("Try again later.") did not have this write in mind."""
     general = {spec.user_action for spec in flight.terms.agent.defaults.failures.values()}
-    return row.user_action if row.user_action and row.user_action not in general else _CHECK_THE_WRITE
+    return row.user_action if row.user_action and row.user_action not in general else CHECK_THE_WRITE
 
 
 def _degraded(flight: Flight, reason: Reason, advice: str | None, as_of: float | None = None) -> Degraded:
