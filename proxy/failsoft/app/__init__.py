@@ -83,9 +83,10 @@ async def serve(settings: Settings) -> None:
             pipeline = sidecar.services.pipeline
             pipeline.observers.append(lines)
             asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, sidecar.reloader.ask)
-            # What start-up made is here to stay, and a call leaves no cycles: the collector has little to look for.
+            # What start-up made is here to stay, and a healthy call leaves no cycles. Failures do, so the collector
+            # may not wait too long either: its pause grows with the pile, and counts against every deadline.
             gc.freeze()
-            gc.set_threshold(20_000, 20, 20)
+            gc.set_threshold(5_000, 10, 100)
             log.info("serving %d tools at %s", len(pipeline.routes), sidecar.url)
             await stop.wait()
             log.info("draining")
