@@ -79,6 +79,11 @@ def anonymous(name: str) -> bool:
     return name in _CONTENT or (volatile(name) and name != "baggage")
 
 
+def conditional(headers: Headers) -> bool:
+    """Whether a request holds a validator, and so asks for a 304 that answers nobody else."""
+    return not _VALIDATORS.isdisjoint(headers)
+
+
 def without_credentials(headers: Headers) -> dict[str, str]:
     """What another tool or origin may see. Validators go too: they were issued by the first one."""
     return {name: value for name, value in headers.items() if anonymous(name) and name not in _VALIDATORS}

@@ -2,7 +2,7 @@
 
 import logging
 import random
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from math import inf
@@ -159,6 +159,10 @@ class Pipeline:
             # by the store's own allowance, which the margin before the deadline leaves room for if it can.
             await self.store.flush(inf)
         return Result(record, outcome.verdict.data if outcome.source else None, outcome.verdict.reply)
+
+    def under_way(self) -> Iterator[Flight]:
+        """The calls that have not ended. A fallback is part of its call."""
+        return (flight for route in self.routes.values() for flight in route.flights if not flight.parent)
 
     async def _reenter(self, call: Call, parent: Flight) -> Outcome | None:
         route = self.routes.get(call.tool)

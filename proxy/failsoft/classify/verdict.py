@@ -12,11 +12,11 @@ from failsoft.classify.body import Body, reads_json
 from failsoft.classify.cleaning import clean
 from failsoft.classify.complaint import Complaint
 from failsoft.contract.models import Contract, Rule
+from failsoft.headers import conditional
 from failsoft.model import IMPERFECT, Call, Data, Reason, Reply, Verdict
 
 _USABLE = IMPERFECT | {None, Reason.SUSPICIOUS}
 _TRACED = re.compile(rb'(?i)"(?:stack_?)?(?:trace|stack|traceback|backtrace)"|\\n(?:\\t| {2,8})(?:at |File )')
-_CONDITIONS = ("if-none-match", "if-modified-since")
 
 
 def classify(reply: Reply, call: Call, contract: Contract, *, read: bool) -> Verdict:
@@ -42,7 +42,7 @@ def _unparsed(reply: Reply, call: Call, contract: Contract) -> Verdict | None:
     status = reply.status
     if status == 206 and call.method != "HEAD":
         return _fragment(reply, contract, asked="range" in call.headers)
-    asked = status == 304 and any(name in call.headers for name in _CONDITIONS)
+    asked = status == 304 and conditional(call.headers)
     passed_on = 300 <= status < 400 and contract.format == "raw"
     if status in (204, 205) or asked or passed_on or (call.method == "HEAD" and 200 <= status < 300):
         return Verdict(None, reply, as_of=times.fetched(reply))

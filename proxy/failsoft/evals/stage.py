@@ -60,8 +60,7 @@ class Take(Pipeline):
 
     def calls(self) -> list[Record]:
         """In the order of their coming, with those that are still under way."""
-        flights = (flight for route in self.routes.values() for flight in route.flights if not flight.parent)
-        records = {flight.call.id: flight.record() for flight in flights} | self._records
+        records = {flight.call.id: flight.record() for flight in self.under_way()} | self._records
         return [replace(records[id], identity=same) for id, same in self._identities.items() if id in records]
 
 

@@ -74,7 +74,7 @@ class Ledger:
             self._ended(assess(None, [record], closed=True))
         if record.turn is None and record.conversation is None:
             return
-        entry = _RECORD.encode(_Entry(*_parts(record)))
+        entry = _written(record)
         if record.conversation:
             self._store.push(f"calls:{record.conversation}", entry, limit=CALLS_PER_CONVERSATION, ttl=CONVERSATION_TTL)
         if record.turn:
@@ -117,11 +117,15 @@ class Ledger:
         self._store.clear(f"calls:{conversation}")
 
 
+def _written(record: Record) -> bytes:
+    return _RECORD.encode(_Entry(*_parts(record)))
+
+
 def _summary(record: Record) -> dict[str, bytes | None]:
     if record.status and not record.degraded:
         return {}
     reason = record.failure and record.failure.reason
-    return {f"{_CALL}{record.tool}:{reason}:{record.source}": _RECORD.encode(replace(record, identity=None))}
+    return {f"{_CALL}{record.tool}:{reason}:{record.source}": _written(replace(record, identity=None))}
 
 
 def _all_ok(journal: Journal) -> bool:

@@ -8,6 +8,7 @@ import asyncio
 from dataclasses import dataclass, field, replace
 
 from failsoft.flight import Exchange, Flight, Send
+from failsoft.headers import conditional
 from failsoft.model import Effect, Reply, Verdict
 
 
@@ -27,7 +28,7 @@ def coalesced(inner: Send) -> Send:
                 return await inner(flight, exchange)
             finally:
                 joinable.clear()  # whoever reads after this write must not get what was asked for before it
-        if not flight.terms.contract.coalesce or _conditional(flight):
+        if not flight.terms.contract.coalesce or conditional(flight.call.headers):
             return await inner(flight, exchange)
         key = flight.identity.call
         if not (shared := joinable.get(key)):
@@ -52,8 +53,3 @@ def coalesced(inner: Send) -> Send:
                 shared.request.cancel()
 
     return send
-
-
-def _conditional(flight: Flight) -> bool:
-    """A 304 answers only the caller that holds the validator."""
-    return "if-none-match" in flight.call.headers or "if-modified-since" in flight.call.headers

@@ -18,7 +18,6 @@ from failsoft.upstream.pool import Response
 _READS = frozenset({"GET", "HEAD", "OPTIONS"})
 _REDIRECTS = frozenset({301, 302, 303, 307, 308})
 _MOST_REDIRECTS = 5
-_EVENTS = "text/event-stream"
 
 
 @value
@@ -129,7 +128,7 @@ class HttpUpstream:
     async def _reply(self, flight: Flight, response: Response, redirects: tuple[int, ...]) -> Reply:
         contract, status = flight.terms.contract, response.status
         headers, cookies = wire.reply_headers(response)
-        if contract.format == "raw" and status == 200 and headers.get("content-type", "").lower().startswith(_EVENTS):
+        if contract.format == "raw" and response.is_event_stream:
             flight.defer(response.close)
             stream = streams.relay(response, headers, contract.upstream.idle_timeout)
             return Reply(status, headers, b"", flight.clock.now(), cookies, redirects, stream=stream)

@@ -50,6 +50,10 @@ class Response:
     def ok(self) -> bool:
         return self.status < 400
 
+    @property
+    def is_event_stream(self) -> bool:
+        return self.status == 200 and self.headers.get("content-type", "").lower().startswith("text/event-stream")
+
     def close(self) -> None:
         if not self.closed:
             self.closed = True

@@ -181,8 +181,7 @@ async def _clean(checkpoints: Checkpoints, conversation: str) -> tuple[Checkpoin
 
 async def _calls_since(pipeline: Pipeline, conversation: str, checkpoint: Checkpoint) -> tuple[list[Record], bool]:
     """With the writes that are still under way here, and whether that is sure to be all."""
-    flights = (flight for route in pipeline.routes.values() for flight in route.flights if not flight.parent)
-    ours = (flight for flight in flights if flight.call.conversation == conversation)
+    ours = (flight for flight in pipeline.under_way() if flight.call.conversation == conversation)
     under_way = [replace(flight.record(), wrote=True) for flight in ours if flight.effect is not Effect.READ]
     ended = rollback.since(checkpoint, await pipeline.ledger.history(conversation))
     return [*under_way, *ended], pipeline.store.up and len(ended) < CALLS_PER_CONVERSATION

@@ -21,7 +21,7 @@ from failsoft.upstream import wire
 from failsoft.upstream.mcp import rpc
 from failsoft.upstream.mcp.channel import Answer, Channel, Errands, Failed, Link, Relay, Session, no_handshake
 from failsoft.upstream.mcp.events import Events
-from failsoft.upstream.mcp.responses import follow, is_stream, whole
+from failsoft.upstream.mcp.responses import follow, whole
 from failsoft.upstream.mcp.rpc import Message
 
 _TRANSPORT = {"accept": "application/json, text/event-stream", "content-type": "application/json"}
@@ -77,7 +77,7 @@ class StreamableHttp:
         relay = Relay(channel, None, lambda answer: self._tell(answer, channel, link))
         self._listening.add(response)
         try:
-            if not is_stream(response):
+            if not response.is_event_stream:
                 return Answer(405) if response.status in (200, 404) else await whole(response, _SMALL)
             await opened()
             await follow(response, Events(limit), relay, None)
@@ -158,7 +158,7 @@ class StreamableHttp:
         headers = self._outgoing(channel, link, exchange)
         response = await self._send("POST", headers, rpc.encode(request), exchange)
         try:
-            if not is_stream(response):
+            if not response.is_event_stream:
                 if exchange:
                     exchange.answered = True
                 return await whole(response, limit, request)
@@ -195,7 +195,7 @@ class StreamableHttp:
             except Failed:
                 break
             try:
-                if not is_stream(rest):
+                if not rest.is_event_stream:
                     break
                 message = await follow(rest, events, relay, request)
             finally:

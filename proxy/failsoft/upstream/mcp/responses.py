@@ -7,10 +7,6 @@ from failsoft.upstream.mcp.events import Events
 from failsoft.upstream.mcp.rpc import Message
 
 
-def is_stream(response: wire.Response) -> bool:
-    return response.status == 200 and response.headers.get("content-type", "").lower().startswith("text/event-stream")
-
-
 async def whole(response: wire.Response, limit: int, request: Message | None = None) -> Answer:
     headers, _ = wire.reply_headers(response)
     body = await wire.read(response, headers, limit)
