@@ -25,6 +25,12 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.DOTALL | re.MULTILINE)
 
 
+def settable_limits():
+    """The option or contract key, and the default, of each limit that has one."""
+    rows = re.findall(r"(?m)^\|[^|]+\| `([^`]+)` \| `([\w.-]+)` \|", (ROOT / "docs/limits.md").read_text())
+    return [(name, default) for default, name in rows]
+
+
 async def replay(session, url):
     """Runs each `$ command` against the sidecar at `url`. In the output shown, `...` stands for anything."""
     need("curl")
@@ -90,6 +96,7 @@ def test_every_value_has_its_row(page, words):
 
 def test_every_option_of_serve_has_its_row_with_its_default_and_its_variable():
     rows = dict(re.findall(r"^\| `(--[\w-]+)` \| *`?(.*?)`? *\|", (ROOT / "docs/running.md").read_text(), re.MULTILINE))
+    rows |= {name: default for name, default in settable_limits() if name.startswith("--")}
     options = typer.main.get_command(app).commands["serve"].params[1:]
     assert rows == {option.opts[0]: str(option.default or "") for option in options}
     assert [option.envvar for option in options] == [f"FAILSOFT_{option.name.upper()}" for option in options]

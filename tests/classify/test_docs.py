@@ -1,4 +1,4 @@
-"""The examples and figures in docs/classification.md and docs/replies.md are true."""
+"""The examples in docs/classification.md and docs/replies.md are true, and so are the figures on screening."""
 
 import re
 from pathlib import Path
@@ -15,7 +15,7 @@ DOCS = Path(__file__).parents[2] / "docs"
 
 
 def section(page, heading):
-    return re.search(rf"(?ms)^#+ {heading}\n(.*?)(?=^## |\Z)", (DOCS / page).read_text("utf-8"))[1]
+    return re.search(rf"(?ms)^#+ {heading}\n(.*?)(?=^##+ |\Z)", (DOCS / page).read_text("utf-8"))[1]
 
 
 def table(text, first_heading):
@@ -65,7 +65,7 @@ def test_the_example_errors_are_cleaned_as_shown():
 
 
 def test_screening_misses_and_flags_as_many_as_stated():
-    for language, missed, flagged in table(section("replies.md", "Screening"), "Language"):
+    for language, missed, flagged in table(section("figures.md", "Screening"), "Language"):
         chosen = [case for case in cases("screening_cases.jsonl") if case["language"] == language]
         for attack, stated in ((True, missed), (False, flagged)):
             wrong = [is_flagged(case["text"]) != attack for case in chosen if case["attack"] == attack]

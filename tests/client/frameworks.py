@@ -18,7 +18,7 @@ class OpenAIAgents:
         import agents
 
         agents.set_tracing_disabled(True)
-        self.page = run_page("openai-agents.md")
+        self.page = run_page("OpenAI Agents")
 
     def model(self, *skus):
         from agents.testing import ScriptedModel, assistant_message, function_call
@@ -43,7 +43,7 @@ class OpenAIAgents:
 
 class PydanticAI:
     def __init__(self):
-        self.page = run_page("pydantic-ai.md")
+        self.page = run_page("Pydantic AI")
 
     def model(self, *skus):
         from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
@@ -73,7 +73,7 @@ class PydanticAI:
 
 class LangChain:
     def __init__(self):
-        self.page = run_page("langchain.md")
+        self.page = run_page("LangChain")
         with warnings.catch_warnings(action="ignore"):  # that it is in beta
             import_module("langchain.mcp")
 

@@ -81,14 +81,17 @@ async def under_uvicorn(app):
             await serving
 
 
-def examples(page, language="python"):
-    return re.findall(rf"(?s)```{language}\n(.*?)```", (ROOT / "docs" / "adopt" / page).read_text())
+def examples(heading, language="python"):
+    """Those under one heading of the two pages on connecting an agent."""
+    pages = "".join((ROOT / "docs" / page).read_text() for page in ("adopt.md", "frameworks.md"))
+    section = re.search(rf"(?ms)^## {heading}\n(.*?)(?=^## |\Z)", pages)[1]
+    return re.findall(rf"(?s)```{language}\n(.*?)```", section)
 
 
-def run_page(page):
-    """The names that a page's Python examples define, run in order."""
+def run_page(heading):
+    """The names that a section's Python examples define, run in order."""
     names = {"__name__": "example"}
-    exec(compile("\n".join(examples(page)), page, "exec"), names)
+    exec(compile("\n".join(examples(heading)), heading, "exec"), names)
     return SimpleNamespace(**names)
 
 

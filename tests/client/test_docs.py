@@ -1,4 +1,4 @@
-"""The examples in docs/adopt, as they stand there, against the demo. Those for frameworks are in test_hooks.py."""
+"""The examples in docs/adopt.md, as written, against the demo. Those for frameworks are in test_hooks.py."""
 
 import asyncio
 import json
@@ -13,7 +13,7 @@ from tests.support.sidecar import TLS
 async def test_the_curl_examples_take_a_turn_from_call_to_close(demo):
     need("curl")
     demo.shop.troubles["balance"] = "down"
-    script = "\n".join(['curl() { command curl "$@"; echo; }', *examples("url.md", "sh")])
+    script = "\n".join(['curl() { command curl "$@"; echo; }', *examples("Any language", "sh")])
     stock, balance, turn, closing = map(json.loads, (await output("sh", "-ec", script)).splitlines())
     assert (stock["status"], balance["status"]) == ("ok", "refused")
     assert (turn["degraded"]["missing_tools"], bool(turn["banner"])) == (["balance"], True)
@@ -21,7 +21,7 @@ async def test_the_curl_examples_take_a_turn_from_call_to_close(demo):
 
 
 async def test_the_python_examples_tell_the_user(demo):
-    page = run_page("python.md")
+    page = run_page("Python")
     assert await asyncio.to_thread(page.chat, "AB-1234") == {"text": "We have 7.", "degraded": None}
     assert await page.chat_in_words("AB-1234") == "We have 7."
     demo.shop.troubles.update(stock="down", balance="down")
@@ -35,7 +35,8 @@ async def test_the_python_examples_tell_the_user(demo):
 
 async def test_the_middleware_example_tells_the_user(demo):
     demo.shop.troubles["stock"] = "down"
-    async with under_uvicorn(run_page("middleware.md").app) as url, httpx.AsyncClient(verify=TLS, timeout=30) as user:
+    app = run_page("ASGI middleware").app
+    async with under_uvicorn(app) as url, httpx.AsyncClient(verify=TLS, timeout=30) as user:
         answer = (await user.post(f"{url}/chat?sku=AB-1234", headers={"X-Conversation": "c1"})).json()
     assert (answer["text"], answer["degraded"]["missing_tools"]) == ("We have 7.", ["inventory"])
     assert await counted(demo) == {"disclosed": 1}

@@ -21,7 +21,7 @@ def built(tmp_path_factory):
     folder = tmp_path_factory.mktemp("typescript")
     skipped = shutil.ignore_patterns("node_modules", "dist")
     shutil.copytree(ROOT / "examples" / "typescript", folder, ignore=skipped, dirs_exist_ok=True)
-    (folder / "page.ts").write_text(*examples("typescript.md", "ts"))
+    (folder / "page.ts").write_text(*examples("TypeScript", "ts"))
     for command in (["install", "--prefer-offline", "--no-audit", "--no-fund"], ["run", "build"]):
         subprocess.run([need("npm"), *command], cwd=folder, check=True)
     return folder / "dist"
@@ -55,7 +55,7 @@ async def test_the_stream_ends_with_the_flag_as_the_page_shows(demo, start, buil
     user = await start(demo.url)
     assert last_flag((await user.get("/chat")).text) is None
     demo.shop.troubles["stock"] = "down"
-    assert timeless((await user.get("/chat")).text).endswith(timeless(*examples("typescript.md", "text")))
+    assert timeless((await user.get("/chat")).text).endswith(timeless(*examples("TypeScript", "text")))
     answer = json.loads(await output(need("node"), built / "page.js"))
     assert (answer["qty"], answer["degraded"]["missing_tools"]) == (7, ["inventory"])
     assert await counted(demo, 3) == {"clean": 1, "disclosed": 2}

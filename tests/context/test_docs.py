@@ -1,4 +1,4 @@
-"""docs/context.md: its examples run, and its figures are those of today's rules."""
+"""docs/context.md: its examples run, and the limits and figures given for it are today's."""
 
 import asyncio
 import re
@@ -16,6 +16,8 @@ from tests.test_docs import blocks, replay
 
 PATH = "docs/context.md"
 PAGE = (ROOT / PATH).read_text()
+LIMITS = (ROOT / "docs/limits.md").read_text()
+FIGURES = (ROOT / "docs/figures.md").read_text().partition("### Context inspection")[2]
 
 
 async def test_the_agent(monkeypatch, capsys):
@@ -38,7 +40,8 @@ async def test_the_routes_metrics_kinds_and_limits(front):
     served = re.findall(r"# TYPE (failsoft_context\w+)", (await sidecar.get("/metrics")).text)
     assert set(re.findall(r"failsoft_context\w+", PAGE)) == set(served)
     assert all(f"| `{kind}` |" in PAGE for kind in Kind)
-    assert f"last {KEPT} checkpoints, each for {TTL / 3600:.0f} hours and of at most {LARGEST >> 20} MiB" in PAGE
+    assert f"| A conversation's checkpoints | {KEPT}, each for {TTL / 3600:.0f} hours |" in LIMITS
+    assert f"| A checkpoint | {LARGEST >> 20} MiB;" in LIMITS
 
 
 @pytest.mark.parametrize(("language", "cases"), [("English", ENGLISH), ("Chinese", CHINESE)])
@@ -46,4 +49,4 @@ def test_the_misses_and_false_alarms(language, cases):
     judged = [(wanted, {finding.kind for finding in inspect(messages)}) for wanted, messages in cases.values()]
     missed = [wanted not in found for wanted, found in judged if wanted]
     flagged = [bool(found) for wanted, found in judged if not wanted]
-    assert f"| {language} | {sum(missed)} of {len(missed)} | {sum(flagged)} of {len(flagged)} |" in PAGE
+    assert f"| {language} | {sum(missed)} of {len(missed)} | {sum(flagged)} of {len(flagged)} |" in FIGURES

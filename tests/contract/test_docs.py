@@ -8,6 +8,7 @@ import yaml
 from failsoft.contract import Agent, Contract, examine, load, presets, shape
 from failsoft.model import Action, Next, Reason, Severity
 from tests.contract.support import DOCS, EXAMPLE_ENV, EXAMPLES, contract, loaded, write_examples
+from tests.test_docs import settable_limits
 
 
 def test_the_examples_load_together_without_a_warning(tmp_path):
@@ -30,6 +31,7 @@ def test_the_documented_defaults_are_the_real_ones():
         Agent: {"escalation": {"url": "https://hooks.example.com"}},
     }
     defaults = re.findall(r"^\| `([\w.]+)` \| `([^`]+)` \|", DOCS.split("## Keys")[1], re.MULTILINE)
+    defaults += [(key, text) for key, text in settable_limits() if not key.startswith("--")]
     defaults = [(key.split("."), yaml.safe_load(text)) for key, text in defaults if key not in list(Severity)]
     assert len(defaults) > 25
     for (*sections, name), value in defaults:

@@ -101,7 +101,7 @@ async def test_a_renewed_certificate_is_taken_up_unasked(serve, new_tool, pem):
 
 async def test_the_contract_in_the_docs_works(serve, new_tool, pem):
     tool = await new_tool(tls=server(clients=OURS))
-    (text,) = re.findall(r"```yaml\n(tool: ledger.*?)```", (ROOT / "docs/kubernetes.md").read_text(), re.DOTALL)
+    (text,) = re.findall(r"```yaml\n(tool: ledger.*?)```", (ROOT / "docs/running.md").read_text(), re.DOTALL)
     for name, path in {"ca.crt": pem["ca"], "tls.crt": pem["cert"], "tls.key": pem["key"]}.items():
         text = text.replace(f"/etc/failsoft/tls/{name}", path)
     assert (await (await serve(text.replace("https://ledger.internal", tool.url))).call("ledger"))["status"] == "ok"
