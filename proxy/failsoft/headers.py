@@ -12,6 +12,9 @@ from urllib.parse import parse_qsl, unquote, unquote_plus
 
 from failsoft.model import Headers
 
+CONTROLS = bytes([*range(9), *range(10, 32), 127])
+"""What no header may hold (RFC 9110, section 5.5)."""
+
 _HOP_BY_HOP = frozenset(
     {
         *("keep-alive", "proxy-connection", "te", "trailer", "transfer-encoding", "upgrade"),
@@ -65,6 +68,16 @@ def _name(raw: bytes) -> str:
     """In lower case, or empty for one that goes no further."""
     name = raw.decode("latin-1").lower()
     return name if name not in _HOP_BY_HOP and _TOKEN.fullmatch(name) else ""
+
+
+def forwarded(headers: Headers) -> dict[str, str]:
+    """Without those that speak to the sidecar."""
+    return {name: value for name, value in headers.items() if name[:9] != "failsoft-"}
+
+
+def media_type(headers: Headers) -> str:
+    """In lower case and without parameters (RFC 9110, section 8.3.1). Empty if there is none."""
+    return headers.get("content-type", "").partition(";")[0].strip().lower()
 
 
 @lru_cache(1024)

@@ -78,22 +78,19 @@ def _each_close_is_the_first(sound):
 
 def _when_a_caller_leaves(leak):
     def spoil(sound):
-        async def unless_gone(scope, work):
-            try:
-                return await sound(scope, work)
-            except resolve_name("failsoft.server.asgi.Gone"):
+        def interrupt(self):
+            if self._task:
                 _KEPT.append(leak())
-                raise
+            sound(self)
 
-        return unless_gone
+        return interrupt
 
     return spoil
 
 
-_plant("leaked socket", "failsoft.server.asgi.unless_gone")(_when_a_caller_leaves(socket.socket))
-_plant("leaked task", "failsoft.server.asgi.unless_gone")(
-    _when_a_caller_leaves(lambda: asyncio.create_task(asyncio.Event().wait()))
-)
+_LEAVING = "failsoft.server.caller.Caller._interrupt"
+_plant("leaked socket", _LEAVING)(_when_a_caller_leaves(socket.socket))
+_plant("leaked task", _LEAVING)(_when_a_caller_leaves(lambda: asyncio.create_task(asyncio.Event().wait())))
 
 if __name__ == "__main__":
     target, spoil = PLANTS[sys.argv.pop(1)]

@@ -9,6 +9,7 @@ from failsoft.classify.body import media
 from failsoft.classify.cleaning import scrub
 from failsoft.contract.models import Contract
 from failsoft.contract.when import RequestSelector, View
+from failsoft.headers import media_type
 from failsoft.model import Call, Reason, Verdict
 
 _FORM = "application/x-www-form-urlencoded"
@@ -63,7 +64,7 @@ class _RequestView(Mapping[str, Any]):
         if value is not None or content == b"null":
             self.sent = "json"
             return value
-        self.sent = "form" if content_type.lower().startswith(_FORM) and content[:1] not in b"[{" else "other"
+        self.sent = "form" if media_type(self.call.headers) == _FORM and content[:1] not in b"[{" else "other"
         return _fields(text) if self.sent == "form" else None
 
 

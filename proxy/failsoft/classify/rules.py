@@ -6,6 +6,7 @@ from failsoft.classify import disguises, times, words
 from failsoft.classify.body import Body
 from failsoft.classify.cleaning import page_title
 from failsoft.classify.complaint import Complaint
+from failsoft.headers import media_type
 from failsoft.model import Headers, Reason, Reply
 
 _STATUSES = {
@@ -130,7 +131,7 @@ def page_failure(body: Body) -> Reason | None:
 
 def closing_error(body: Body) -> tuple[bytes, bool] | None:
     """The error that ends a stream of events or JSON lines, and whether anything came before it."""
-    events = body.reply.headers.get("content-type", "").startswith("text/event-stream")
+    events = media_type(body.reply.headers) == "text/event-stream"
     if body.label != "lines" and not events:
         return None
     found = _last_error(body.content, b"\n\n" if events else b"\n")

@@ -12,7 +12,7 @@ from failsoft.classify.body import Body, reads_json
 from failsoft.classify.cleaning import clean
 from failsoft.classify.complaint import Complaint
 from failsoft.contract.models import Contract, Rule
-from failsoft.headers import conditional
+from failsoft.headers import conditional, media_type
 from failsoft.model import IMPERFECT, Call, Data, Reason, Reply, Verdict
 
 _USABLE = IMPERFECT | {None, Reason.SUSPICIOUS}
@@ -92,14 +92,14 @@ def _built_in(body: Body, call: Call, contract: Contract, *, read: bool) -> Verd
         return _partial(
             body if contract.format == "raw" else _without_traces(body, contract), errors, contract, read=read
         )
-    if sign or reply.headers.get("content-type", "").startswith("application/problem+"):
+    if sign or media_type(reply.headers).startswith("application/problem+"):
         return _failed(body, Complaint.of(body))
     return shaping.shape(None, body, contract, read=read)
 
 
 def _other_than_json(body: Body, call: Call, contract: Contract, *, read: bool) -> Verdict | None:
     """What is wrong with a 2xx that holds no JSON value, if anything."""
-    reply, accept = body.reply, call.headers.get("accept", "")
+    reply, accept = body.reply, call.headers.get("accept", "").lower()
     wants_json = body.label == "json" or reads_json(contract) or ("json" in accept and "html" not in accept)
     if not body.content or body.content.isspace():
         blank = read and reply.status == 200 and (wants_json or body.label == "none")

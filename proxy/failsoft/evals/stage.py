@@ -20,7 +20,7 @@ from failsoft.ledger.disclosure import Turn
 from failsoft.model import Call, Headers, Record, Result
 from failsoft.pipeline import Pipeline, Relay, Route
 from failsoft.server import Guard, Services, main_app
-from failsoft.server.asgi import Rejection
+from failsoft.server.rejection import Rejection
 from failsoft.store import Bounds, MemoryStore
 from failsoft.telemetry.metrics import Metrics
 from failsoft.upstream import Wire, connect

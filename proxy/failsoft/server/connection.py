@@ -1,6 +1,7 @@
-"""Two things that the doors need of a connection, and that uvicorn does not give."""
+"""What the doors need of a connection, and uvicorn does not give: bounds on a request's head, and word of its end."""
 
 import asyncio
+from collections.abc import Callable
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
@@ -8,17 +9,31 @@ LARGEST_HEAD = 256 << 10
 
 
 class Connection(HttpToolsProtocol):
-    """Bounds a request's head, and tells each request, by `scope["state"]["closed"]`, when its caller leaves.
-
-    ASGI's own way to learn that is a second task for each call, waiting on `receive`: a tenth of what a call costs.
-    """
+    """Each request finds it in `scope["state"]["connection"]`."""
 
     _held = 0
     """Bytes since the parser last let go of any. It keeps a head, or a trailer, until the end of it."""
+    _watcher: Callable[[], None] | None = None
+    _lost = False
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        self.app_state = {"closed": self.loop.create_future()}
+        self.app_state = {"connection": self}
+        self._idle_since = self.loop.time()
+        self._close_if_idle()
+
+    def watch(self, watcher: Callable[[], None]) -> None:
+        """Calls the latest `watcher` when the connection is lost, or soon if it is already."""
+        self._watcher = watcher
+        if self._lost:
+            self.loop.call_soon(watcher)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(exc)
+        self._alarm.cancel()
+        if self._watcher:
+            self._watcher()
+        self._lost, self._watcher, self.app_state = True, None, {}  # which leaves no cycle for the collector
 
     def data_received(self, data: bytes) -> None:
         self._held += len(data)
@@ -34,9 +49,21 @@ class Connection(HttpToolsProtocol):
     def on_message_complete(self) -> None:
         self._held = 0
         super().on_message_complete()
-        if not self.pipeline:  # a large body pauses reading, and a paused socket does not show that it has closed
+        if self.flow.read_paused and not self.pipeline:  # by a large body. Paused, it would not show that it has closed
             self.flow.resume_reading()
 
-    def connection_lost(self, exc: Exception | None) -> None:
-        super().connection_lost(exc)
-        self.app_state["closed"].set_result(None)
+    def on_response_complete(self) -> None:
+        self._idle_since = self.loop.time()
+        if self.pipeline:
+            super().on_response_complete()
+        else:
+            self.flow.resume_reading()
+
+    def _close_if_idle(self) -> None:
+        """In place of uvicorn's timer, which each call would pay for, and which lets a head take for ever to come."""
+        busy = self.cycle and not self.cycle.response_complete
+        left = self.timeout_keep_alive - (0 if busy else self.loop.time() - self._idle_since)
+        if left > 0:
+            self._alarm = self.loop.call_later(left, self._close_if_idle)
+        else:
+            self.transport.close()

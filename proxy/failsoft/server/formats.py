@@ -2,12 +2,11 @@
 
 import math
 
-from starlette.types import Send
-
 from failsoft.envelope import render
+from failsoft.headers import media_type
 from failsoft.model import Effect, Failure, Reason, Record, Reply, Result, Source, Status, iso
-from failsoft.server import asgi, links
-from failsoft.server.links import Links
+from failsoft.server.caller import Caller
+from failsoft.server.links import ADDRESSES, Links
 
 Lines = list[tuple[str, str]]
 
@@ -20,41 +19,48 @@ _ABOUT_THEIR_BODY = _OURS | {
 }
 
 
-async def send_envelope(send: Send, result: Result, links: Links) -> None:
+_JSON = ("content-type", "application/json")
+
+
+async def send_envelope(caller: Caller, links: Links, result: Result) -> None:
     """Always 200: an error status makes wrappers throw the explanation away, and HTTP clients retry on top."""
     record, reply = result.record, result.reply
-    headers = _passed(record, reply, links, _ABOUT_THEIR_BODY) if reply and not _replaced(record) else []
-    await asgi.respond(send, 200, [*headers, *_labels(record), *_JSON], render(record, result.data))
+    replaced = record.source is None and record.status is not Status.REJECTED
+    headers = _passed(record, reply, links, _ABOUT_THEIR_BODY) if reply and not replaced else []
+    await caller.respond(200, [*headers, *_labels(record), _JSON], render(record, result.data))
 
 
-async def send_raw(send: Send, result: Result, links: Links, *, rewrite: bool, head: bool) -> None:
+async def send_raw(caller: Caller, links: Links, result: Result, *, rewrite: bool) -> None:
     record, reply = result.record, result.reply
+    if caller.begun:  # a stream. One that was cut must not get its end
+        return await caller.write() if record.source else None
     if reply is None or not _passes_whole(record, reply):
         assert record.failure
         wait = record.failure.retry_after
-        headers = [*_labels(record), *_JSON, *([("retry-after", str(math.ceil(wait)))] if wait else [])]
-        return await asgi.respond(send, _status(record, record.failure), headers, render(record))
-    headers = raw_headers(record, reply, links)
-    if head:
+        headers = [*_labels(record), _JSON, *([("retry-after", str(math.ceil(wait)))] if wait else [])]
+        return await caller.respond(_status(record, record.failure), headers, render(record))
+    headers = _raw_headers(record, reply, links)
+    if caller.scope["method"] == "HEAD":
         length = reply.headers.get("content-length")
-        await asgi.begin(send, reply.status, [*headers, ("content-length", length)] if length else headers)
-        return await send({"type": "http.response.body"})
-    body = links.body(record, reply.body) if rewrite and "json" in reply.headers.get("content-type", "") else reply.body
-    return await asgi.respond(send, reply.status, headers, body)
+        await caller.begin(reply.status, [*headers, ("content-length", length)] if length else headers)
+        return await caller.write()
+    body = links.body(record, reply.body) if rewrite and "json" in media_type(reply.headers) else reply.body
+    return await caller.respond(reply.status, headers, body)
 
 
-def raw_headers(record: Record, reply: Reply, links: Links) -> Lines:
+async def relay(caller: Caller, links: Links, record: Record, reply: Reply) -> None:
+    """A raw stream, up to but without its end."""
+    assert reply.stream
+    await caller.begin(reply.status, _raw_headers(record, reply, links))
+    async for chunk in reply.stream:
+        await caller.write(chunk, more=True)
+
+
+def _raw_headers(record: Record, reply: Reply, links: Links) -> Lines:
     headers = [*_passed(record, reply, links, _OURS), *_labels(record)]
-    if not reply.headers.get("content-type", "").startswith("application/json"):
+    if media_type(reply.headers) != "application/json":
         headers.append(("content-security-policy", "sandbox"))  # a tool's page must not run as the sidecar's own
     return headers
-
-
-_JSON = (("content-type", "application/json"),)
-
-
-def _replaced(record: Record) -> bool:
-    return record.status in (Status.REFUSED, Status.ESCALATED)
 
 
 def _passes_whole(record: Record, reply: Reply) -> bool:
@@ -74,15 +80,12 @@ def _status(record: Record, failure: Failure) -> int:
     return 504 if failure.reason is Reason.TIMEOUT else 503
 
 
-def _passed(record: Record, reply: Reply, rewriter: Links, dropped: frozenset[str]) -> Lines:
+def _passed(record: Record, reply: Reply, links: Links, dropped: frozenset[str]) -> Lines:
     if record.failure:  # a copy's headers speak of the time when it was fresh
         dropped |= {"cache-control", "expires", *(("age",) if record.source is Source.CACHE else ())}
-    headers = dict(reply.headers)
-    for name in dropped.intersection(headers):
-        del headers[name]
-    for name in links.HEADERS.intersection(headers):
-        headers[name] = rewriter.header(record, name, headers[name])
-    lines = list(headers.items())
+    lines = [line for line in reply.headers.items() if line[0] not in dropped]
+    if not ADDRESSES.isdisjoint(reply.headers):
+        lines = [(name, links.header(record, name, value) if name in ADDRESSES else value) for name, value in lines]
     if reply.cookies and record.source is not Source.FALLBACK:  # another tool's cookie would be sent to this one
         lines += [("set-cookie", cookie) for cookie in reply.cookies]
     return lines

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 
 from starlette.types import Scope
 
-from failsoft.server.asgi import Rejection
+from failsoft.server.rejection import Rejection
 
 
 def is_loopback(host: str) -> bool:

@@ -11,7 +11,8 @@ from yarl import URL
 from failsoft.model import Record
 from failsoft.pipeline import Route
 
-HEADERS = frozenset({"link", "location", "content-location"})
+ADDRESSES = frozenset({"link", "location", "content-location"})
+"""The headers that hold one."""
 _HOST = re.compile(r"[\w.:\[\]-]+", re.ASCII)
 _TARGET = re.compile(r"<([^<>]*)>")
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from difflib import get_close_matches
 
 from failsoft.pipeline import Pipeline, Route
-from failsoft.server.asgi import Rejection
 from failsoft.server.guard import Guard
+from failsoft.server.rejection import Rejection
 from failsoft.telemetry.metrics import Metrics
 
 _DOORS = {"http": "tools", "mcp": "mcp"}

@@ -98,7 +98,7 @@ class HttpUpstream:
         headers = {**call.headers, **self._headers, **exchange.headers}
         headers.pop("content-length", None)
         # The sidecar must read the reply, so it asks only for what it can undo. A range of a gzip stream can't be.
-        if "gzip" in headers.pop("accept-encoding", "") and "range" not in headers:
+        if "gzip" in headers.pop("accept-encoding", "").lower() and "range" not in headers:
             headers["accept-encoding"] = "gzip"
         path, query = self._full_path(call), self._full_query(call)
         return _Request(call.method, self._base, f"{path}?{query}" if query else path, headers, call.body)

@@ -7,7 +7,7 @@ from hashlib import blake2b
 import msgspec
 
 from failsoft.contract import Terms
-from failsoft.headers import anonymous, volatile
+from failsoft.headers import anonymous, media_type, volatile
 from failsoft.model import Headers, Identity
 
 _Pairs = list[tuple[str, str]]
@@ -64,7 +64,7 @@ class _Identity:
 
 def _canonical(body: bytes, headers: Headers) -> bytes:
     """JSON with its keys in order and its spacing gone. Numbers keep every digit."""
-    if not body or len(body) > _LARGEST_CANONICAL or "json" not in headers.get("content-type", "json"):
+    if not body or len(body) > _LARGEST_CANONICAL or "json" not in (media_type(headers) or "json"):
         return body
     try:
         return _encode(_decode(body))

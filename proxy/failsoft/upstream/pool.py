@@ -21,6 +21,7 @@ from aiohttp.http import HttpProcessingError, RawResponseMessage, StreamWriter
 from yarl import URL
 
 from failsoft.flight import Exchange
+from failsoft.headers import media_type
 from failsoft.model import Headers, value
 
 KEEP_ALIVE = 1.5
@@ -52,7 +53,7 @@ class Response:
 
     @property
     def is_event_stream(self) -> bool:
-        return self.status == 200 and self.headers.get("content-type", "").lower().startswith("text/event-stream")
+        return self.status == 200 and media_type(self.headers) == "text/event-stream"
 
     def close(self) -> None:
         if not self.closed:

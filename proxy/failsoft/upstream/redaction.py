@@ -47,15 +47,15 @@ class Redactor:
 
     def _reply(self, reply: Reply) -> Reply:
         head = "".join((*reply.headers.values(), *reply.cookies))
-        if self._text(head) != head:
-            headers = {name: self._text(value) for name, value in reply.headers.items()}
-            reply = replace(reply, headers=headers, cookies=tuple(map(self._text, reply.cookies)))
+        if self.text(head) != head:
+            headers = {name: self.text(value) for name, value in reply.headers.items()}
+            reply = replace(reply, headers=headers, cookies=tuple(map(self.text, reply.cookies)))
         body, native = self(reply.body), self(reply.native)
         if reply.stream or body != reply.body or native != reply.native:
             reply = replace(reply, body=body, native=native, stream=reply.stream and self._stream(reply.stream))
         return reply
 
-    def _text(self, text: str) -> str:
+    def text(self, text: str) -> str:
         return self(text.encode("utf-8", "surrogateescape")).decode("utf-8", "surrogateescape")
 
     async def _stream(self, chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:

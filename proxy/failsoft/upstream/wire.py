@@ -2,7 +2,6 @@
 
 import gzip
 import io
-import re
 import ssl
 import zlib
 
@@ -11,12 +10,10 @@ from yarl import URL
 
 from failsoft.contract.models import Tls
 from failsoft.flight import Exchange
-from failsoft.headers import end_to_end
+from failsoft.headers import CONTROLS, end_to_end
 from failsoft.model import Headers, Reason, Verdict
 from failsoft.upstream.pool import NotHttp, Pool
 from failsoft.upstream.pool import Response as Response
-
-_CONTROL = re.compile(rb"[\x00-\x08\x0a-\x1f\x7f]")
 
 
 class Oversized(Exception):
@@ -74,7 +71,7 @@ def reply_headers(response: Response) -> tuple[dict[str, str], tuple[str, ...]]:
     lines = response.raw_headers
     headers = end_to_end(lines)
     if not "".join(headers.values()).isprintable():  # the server would refuse to pass a control character on
-        lines = tuple(line for line in lines if not _CONTROL.search(line[1]))
+        lines = tuple(line for line in lines if line[1].translate(None, CONTROLS) == line[1])
         headers = end_to_end(lines)
     if headers.pop("set-cookie", None) is None:
         return headers, ()

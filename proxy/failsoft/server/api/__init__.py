@@ -9,7 +9,7 @@ from starlette.routing import compile_path
 
 from failsoft.server import ops
 from failsoft.server.api import context, faults, tools, turns
-from failsoft.server.asgi import Rejection
+from failsoft.server.rejection import Rejection
 from failsoft.server.services import Services
 
 _DESCRIPTION = """

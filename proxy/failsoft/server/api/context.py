@@ -18,7 +18,7 @@ from failsoft.ledger.turns import CALLS_PER_CONVERSATION
 from failsoft.model import Effect, Record, moment
 from failsoft.pipeline import Pipeline
 from failsoft.server.api.shapes import Id, PathId, Shape
-from failsoft.server.asgi import Rejection
+from failsoft.server.rejection import Rejection
 from failsoft.server.services import Services
 from failsoft.telemetry.context import ContextMetrics
 

@@ -7,7 +7,7 @@ from pydantic import Field, field_validator
 
 from failsoft.model import Reason
 from failsoft.server.api.shapes import Id, Shape
-from failsoft.server.asgi import Rejection
+from failsoft.server.rejection import Rejection
 from failsoft.server.services import Services
 from failsoft.upstream.faults import INJECTABLE, Fault, Faults, obstacle, refusal
 

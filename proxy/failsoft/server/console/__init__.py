@@ -14,9 +14,9 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from failsoft.server.asgi import Rejection
 from failsoft.server.console import access, diff, overview, timeline, tools, trial
 from failsoft.server.console.site import Site
+from failsoft.server.rejection import Rejection
 from failsoft.server.services import Services
 from failsoft.telemetry.history import History
 

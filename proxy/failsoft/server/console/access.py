@@ -11,9 +11,9 @@ import re
 from starlette.requests import Request
 from starlette.responses import Response
 
-from failsoft.server.asgi import Rejection
 from failsoft.server.console.site import Site, form, link, see
 from failsoft.server.guard import Guard
+from failsoft.server.rejection import Rejection
 
 LIFETIME = 12 * 3600
 _PATH = "/console"

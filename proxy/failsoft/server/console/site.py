@@ -14,8 +14,8 @@ from failsoft.context import Checkpoints
 from failsoft.envelope import age_in_words, notice
 from failsoft.model import iso, moment, trouble
 from failsoft.pipeline import Pipeline
-from failsoft.server.asgi import Rejection
 from failsoft.server.console import words
+from failsoft.server.rejection import Rejection
 from failsoft.server.services import Services
 from failsoft.telemetry.history import History
 

@@ -12,8 +12,8 @@ from starlette.responses import Response
 from failsoft.context import Checkpoint, Rollback
 from failsoft.ledger.disclosure import Turn, assess
 from failsoft.model import Record
-from failsoft.server.asgi import Rejection
 from failsoft.server.console.site import Leaf, Site, link, see
+from failsoft.server.rejection import Rejection
 
 _PER_PAGE = 50
 _LONGEST_ID = 128

@@ -17,15 +17,14 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from failsoft.envelope import render
-from failsoft.headers import climbs
 from failsoft.ledger.disclosure import Report
 from failsoft.model import Call, Effect, Reason, Record
 from failsoft.pipeline import Route
-from failsoft.server import asgi
-from failsoft.server.asgi import Rejection
 from failsoft.server.console import tools
 from failsoft.server.console.chart import charts
 from failsoft.server.console.site import Site, form, link, see
+from failsoft.server.directions import call_id, checked_path
+from failsoft.server.rejection import Rejection
 from failsoft.upstream.faults import Fault, Faults, obstacle
 
 METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
@@ -65,17 +64,15 @@ class Draft:
         if contract.protocol == "mcp":
             if not self.name:
                 raise Rejection(400, "Name the MCP tool to call.")
-            call = Call(asgi.call_id(), contract.tool, "POST", "", "", _JSON, body or b"{}", turn, intent=intent)
+            call = Call(call_id(), contract.tool, "POST", "", "", _JSON, body or b"{}", turn, intent=intent)
             return replace(call, operation=self.name)
         if self.method not in METHODS:
             raise Rejection(400, f"The method must be one of {', '.join(METHODS)}.")
         path, _, pasted = self.path.partition("?")
-        path = quote(f"/{path.removeprefix('/')}", _IN_URLS) if path else ""
-        if climbs(path):
-            raise Rejection(400, "The path may not contain `..`: it must stay under the tool's base path.")
+        path = checked_path(quote(f"/{path.removeprefix('/')}", _IN_URLS)) if path else ""
         query = quote("&".join(filter(None, [pasted, self.query.removeprefix("?")])), _IN_URLS + "?")
         headers = {"accept": "*/*"} | (_JSON if body else {})
-        return Call(asgi.call_id(), contract.tool, self.method, path, query, headers, body, turn, intent=intent)
+        return Call(call_id(), contract.tool, self.method, path, query, headers, body, turn, intent=intent)
 
     def writes(self, route: Route) -> bool:
         """As the pipeline will judge it."""

@@ -9,18 +9,17 @@ from collections.abc import Awaitable
 from contextlib import suppress
 from typing import TypeVar
 
-from starlette.types import Receive, Scope, Send
-
 from failsoft.pipeline import Route
-from failsoft.server import asgi
+from failsoft.server.caller import Caller
 from failsoft.server.mcp import news
 from failsoft.server.mcp.calls import Calls
 from failsoft.server.mcp.line import Line
 from failsoft.server.mcp.listing import Listings
 from failsoft.server.mcp.passage import OPEN_ENDED, PATIENCE, Passage
-from failsoft.server.mcp.request import Visit, check_stateless, directions, is_stateless, trace, without_ours
+from failsoft.server.mcp.request import Visit, check_stateless, directions_of, is_stateless, trace, without_ours
 from failsoft.server.mcp.saved import Saved
 from failsoft.server.mcp.sessions import Sessions
+from failsoft.server.rejection import Rejection
 from failsoft.server.services import Services
 from failsoft.upstream.mcp import McpUpstream, onward, rpc
 from failsoft.upstream.mcp.channel import Answer, Channel, Failed
@@ -36,24 +35,25 @@ class McpDoor:
         self._services, self._sessions = services, Sessions(self._release)
         self._calls, self._passage = Calls(pipeline, listings, saved), Passage(pipeline.clock, listings, saved)
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        line, message = Line(send), Message("2.0")
+    async def serve(self, caller: Caller) -> None:
+        scope, line, message = caller.scope, Line(caller), Message("2.0")
         try:
             route = self._services.route(scope["path"].removeprefix("/mcp/").removesuffix("/"), "mcp")
-            line = Line(send, route.redactor)
+            line.redactor = route.redactor
             if scope["query_string"]:
-                raise asgi.Rejection(400, "A query is not passed on: put it in the contract's `upstream.url`.")
-            headers = asgi.request_headers(scope)
-            body = await asgi.read_body(headers, receive, route.tool.contract.limits.request)
+                raise Rejection(400, "A query is not passed on: put it in the contract's `upstream.url`.")
+            headers = caller.headers()
+            body = await caller.body(headers, route.tool.contract.limits.request)
             visit = Visit(route, headers, line, Channel(onward(headers), is_stateless(headers)))
-            if "text/event-stream" in headers.get("accept", ""):
+            if "text/event-stream" in headers.get("accept", "").lower():
                 visit.channel.hear = line.say
             if scope["method"] == "POST":
                 message = rpc.parse(body)
-            await asgi.unless_gone(scope, self._serve(visit, scope["method"], message))
+            with caller:
+                await self._serve(visit, scope["method"], message)
         except Invalid as flaw:
             await line.answer(rpc.error(message.id, flaw.code, flaw.sentence), 400)
-        except asgi.Rejection as no:
+        except Rejection as no:
             await line.answer(rpc.error(message.id, rpc.INVALID_REQUEST, no.detail), no.status)
         finally:
             line.close()
@@ -64,7 +64,7 @@ class McpDoor:
         if (id := visit.headers.get("mcp-session-id")) and not visit.channel.stateless:
             visit.seat = self._sessions.find(visit.contract.tool, visit.channel.headers, id)
             if visit.seat is None:
-                raise asgi.Rejection(404, "This session has ended, or never began. Send `initialize` for a new one.")
+                raise Rejection(404, "This session has ended, or never began. Send `initialize` for a new one.")
             visit.channel.session = visit.seat.session
         if method == "POST":
             return await (self._request if message.method and message.id else self._tell)(visit, message)
@@ -108,7 +108,7 @@ class McpDoor:
             check_stateless(request, params, meta, visit.headers)
         sent = without_ours(request, params, meta)
         if request.method == "tools/call":
-            said = directions(visit.headers, meta, self._services.pipeline.catalog.intents)
+            said = directions_of(visit.headers, meta, self._services.pipeline.catalog.intents)
             if "traceparent" in meta:
                 visit.channel.headers = {**visit.channel.headers, **trace(meta)}
             await self._calls.serve(visit, sent, params, said)

@@ -3,7 +3,7 @@
 from failsoft.classify import rawjson
 from failsoft.model import Reply, Result
 from failsoft.pipeline import Pipeline
-from failsoft.server import asgi
+from failsoft.server.directions import Directions
 from failsoft.server.mcp import results
 from failsoft.server.mcp.listing import Listed, Listings
 from failsoft.server.mcp.passage import tidy
@@ -21,7 +21,7 @@ class Calls:
     def __init__(self, pipeline: Pipeline, listings: Listings, saved: Saved) -> None:
         self._pipeline, self._listings, self._saved = pipeline, listings, saved
 
-    async def serve(self, visit: Visit, request: Message, params: Fields, directions: asgi.Directions) -> None:
+    async def serve(self, visit: Visit, request: Message, params: Fields, directions: Directions) -> None:
         name, arguments = rpc.value(params.get("name")), params.get("arguments", rpc.NULL)
         if not isinstance(name, str) or not 0 < len(name) <= 256:
             raise Invalid(rpc.INVALID_PARAMS, "`params.name` must be the name of a tool.")

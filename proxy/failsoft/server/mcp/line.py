@@ -1,14 +1,12 @@
 """The response to one request: plain JSON, unless something has to be said before the answer."""
 
 import asyncio
-from collections.abc import Callable
-
-from starlette.types import Send
 
 from failsoft.model import Headers
-from failsoft.server import asgi
+from failsoft.server.caller import Caller
 from failsoft.upstream.mcp import rpc
 from failsoft.upstream.mcp.rpc import Message
+from failsoft.upstream.redaction import Redactor
 
 KEEP_ALIVE = 15.0
 """A silent stream gets a comment this often, so that nothing on the way takes it for dead."""
@@ -18,10 +16,12 @@ _STREAM = {"content-type": "text/event-stream", "cache-control": "no-cache, no-t
 class Line:
     """Everything that reaches an MCP caller goes through here, and so loses the configured secrets."""
 
-    def __init__(self, send: Send, redact: Callable[[bytes], bytes] = bytes) -> None:
+    redactor = Redactor(())
+
+    def __init__(self, caller: Caller) -> None:
         self.headers: dict[str, str] = {}
         self.streaming = False
-        self._send, self._redact = send, redact
+        self._caller = caller
         self._pulse: asyncio.Task[None] | None = None
         self._over = False
 
@@ -29,13 +29,13 @@ class Line:
         if not (self.streaming or self._over):
             self.streaming = True
             self._pulse = asyncio.create_task(self._keep_alive())
-            await asgi.begin(self._send, 200, (_STREAM | self.headers).items())
+            await self._caller.begin(200, (_STREAM | self.headers).items())
 
     async def say(self, message: Message) -> None:
         """Nothing happens once the line is closed: a read that others share may outlast its first caller."""
         await self.open()
         if not self._over:
-            await self._write(self._event(message), more=True)
+            await self._caller.write(self._event(message), more=True)
 
     async def answer(self, message: Message | None, status: int = 200, headers: Headers | None = None) -> None:
         """Ends the response. A stream that has begun has had its status and its headers."""
@@ -43,12 +43,10 @@ class Line:
             return None
         self.close()
         if self.streaming:
-            return await self._write(self._event(message) if message else b"", more=False)
+            return await self._caller.write(self._event(message) if message else b"")
         lines = {"content-type": "application/json"} if message else {}
-        lines |= self.headers | {name: self._text(value) for name, value in (headers or {}).items()}
-        return await asgi.respond(
-            self._send, status, lines.items(), self._redact(rpc.encode(message)) if message else b""
-        )
+        lines |= self.headers | {name: self.redactor.text(value) for name, value in (headers or {}).items()}
+        return await self._caller.respond(status, lines.items(), self.redactor(rpc.encode(message)) if message else b"")
 
     def close(self) -> None:
         self._over = True
@@ -58,13 +56,7 @@ class Line:
     async def _keep_alive(self) -> None:
         while True:
             await asyncio.sleep(KEEP_ALIVE)
-            await self._write(b":\n\n", more=True)
+            await self._caller.write(b":\n\n", more=True)
 
     def _event(self, message: Message) -> bytes:
-        return b"event: message\ndata: %b\n\n" % self._redact(message.line)
-
-    def _text(self, text: str) -> str:
-        return self._redact(text.encode("utf-8", "surrogateescape")).decode("utf-8", "surrogateescape")
-
-    async def _write(self, body: bytes, *, more: bool) -> None:
-        await self._send({"type": "http.response.body", "body": body, "more_body": more})
+        return b"event: message\ndata: %b\n\n" % self.redactor(message.line)

@@ -8,9 +8,10 @@ from failsoft.contract import Contract
 from failsoft.contract.credentials import configured
 from failsoft.model import Call, Headers
 from failsoft.pipeline import Route
-from failsoft.server import asgi
+from failsoft.server.directions import Directions, call_id, directions
 from failsoft.server.mcp.line import Line
 from failsoft.server.mcp.sessions import Seat
+from failsoft.server.rejection import Rejection
 from failsoft.upstream.mcp import TRACE, McpUpstream, rpc
 from failsoft.upstream.mcp.channel import Answer, Channel
 from failsoft.upstream.mcp.client import credentials
@@ -22,7 +23,7 @@ _DIRECTIONS = {
 }
 _NAMED_BY = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"}
 _HEADER_VALUE = re.compile(r"[ -~]{1,512}")
-_UNSAID = asgi.directions({}, ())
+_UNSAID = directions({}, ())
 _PASSED = ("www-authenticate", "retry-after", "allow")
 
 
@@ -45,12 +46,11 @@ class Visit:
     def contract(self) -> Contract:
         return self.route.tool.contract
 
-    def call(self, operation: str, body: bytes, said: asgi.Directions = _UNSAID) -> Call:
+    def call(self, operation: str, body: bytes, said: Directions = _UNSAID) -> Call:
         """Without the protocol's headers, which say nothing about the question or who asks it."""
         headers = {name: value for name, value in self.channel.headers.items() if not name.startswith("mcp-")}
         headers["content-type"] = "application/json"
-        id, tool = asgi.call_id(), self.contract.tool
-        return Call(id, tool, "POST", "", "", headers, body, **said, operation=operation, channel=self.channel)
+        return Call(call_id(), self.contract.tool, "POST", "", "", headers, body, *said, operation, self.channel)
 
     def is_challenge(self, answer: Answer) -> bool:
         """Whether this is a 401 or 403 for the caller to mend: it brought the credentials, or is asked to."""
@@ -71,7 +71,7 @@ class Visit:
 
     @property
     def _takes_json(self) -> bool:
-        accept = self.headers.get("accept", "*/*")
+        accept = self.headers.get("accept", "*/*").lower()
         return "json" in accept or "/*" in accept
 
 
@@ -99,7 +99,7 @@ def trace(meta: Fields) -> dict[str, str]:
     return {name: value for name, value in values.items() if isinstance(value, str) and _HEADER_VALUE.fullmatch(value)}
 
 
-def directions(headers: Headers, meta: Fields, intents: Collection[str]) -> asgi.Directions:
+def directions_of(headers: Headers, meta: Fields, intents: Collection[str]) -> Directions:
     """`_meta` wins over a header, which a client often sets once for the whole connection."""
     said = trace(meta) if "traceparent" in meta else {}
     for key in (key for key in meta if key.startswith(OURS)):
@@ -110,8 +110,8 @@ def directions(headers: Headers, meta: Fields, intents: Collection[str]) -> asgi
         elif value is not None:
             raise Invalid(rpc.INVALID_PARAMS, f"`{key}` in `_meta` must be a string or a number.")
     try:
-        return asgi.directions({**headers, **said} if said else headers, intents)
-    except asgi.Rejection as no:
+        return directions({**headers, **said} if said else headers, intents)
+    except Rejection as no:
         raise Invalid(rpc.INVALID_PARAMS, no.detail) from None
 
 

@@ -15,6 +15,7 @@ from failsoft.classify import rawjson
 from failsoft.contract import Contract
 from failsoft.contract.models import Schema
 from failsoft.envelope import envelope
+from failsoft.headers import media_type
 from failsoft.model import Data, Record, Reply, Result
 from failsoft.server.mcp.listing import DEGRADED, Listed
 from failsoft.upstream.mcp import rpc
@@ -94,7 +95,7 @@ def _fits(structured: Raw | None, schema: Raw) -> bool:
 
 
 def _blob(data: Data, reply: Reply) -> dict[str, Any]:
-    kind = reply.headers.get("content-type", "application/octet-stream").partition(";")[0]
+    kind = media_type(reply.headers) or "application/octet-stream"
     encoded = base64.b64encode(data.content).decode()
     if kind.startswith(("image/", "audio/")):
         return {"type": kind.partition("/")[0], "data": encoded, "mimeType": kind}

@@ -8,6 +8,7 @@ from failsoft.classify import request_view
 from failsoft.contract import Contract, Terms
 from failsoft.contract.when import View
 from failsoft.flight import Exchange, Flight
+from failsoft.headers import forwarded
 from failsoft.model import Call, Effect, Headers, Identity, Reason, Reply, Verdict
 from failsoft.upstream.identity import identify
 from failsoft.upstream.mcp import rpc
@@ -93,7 +94,7 @@ class McpUpstream:
 
 def onward(headers: Headers) -> dict[str, str]:
     """A caller's headers, less those that were meant for the sidecar's end of the connection."""
-    return {name: value for name, value in headers.items() if name not in _OF_THIS_HOP and name[:9] != "failsoft-"}
+    return {name: value for name, value in forwarded(headers).items() if name not in _OF_THIS_HOP}
 
 
 def is_absent(answer: Answer) -> bool:

@@ -1,0 +1,18 @@
+"""The sidecar's own no. Unlike whatever a contract decides, it has a real HTTP status."""
+
+from failsoft.envelope import rejection
+from failsoft.model import Reason, Status
+
+_REASONS = {401: Reason.AUTH, 403: Reason.AUTH, 404: Reason.NOT_FOUND}
+
+
+class Rejection(Exception):
+    def __init__(self, status: int, detail: str, tool: str | None = None) -> None:
+        super().__init__(detail)
+        reason = _REASONS.get(status, Reason.INVALID_REQUEST)
+        self.status, self.detail, self.body = status, detail, rejection(tool, reason, detail)
+        self.headers = {
+            "content-type": "application/json",
+            "failsoft-status": Status.REJECTED,
+            "failsoft-reason": reason,
+        }
