@@ -27,14 +27,17 @@ class Countdown:
     cancelling the task and raising `TimeoutError`, at a third of the cost.
     """
 
-    _task: asyncio.Task[Any] | None = None
-    _alarm: asyncio.TimerHandle | None = None
-    _dormitory: "_Dormitory | None" = None
-    _expired = False
-    _pauses, _paused_at = 0, 0.0
+    __slots__ = (
+        *("_alarm", "_dormitory", "_ends", "_expired", "_margin", "_paused_at", "_pauses"),
+        *("_seconds", "_task", "_ticks", "_within", "shortened"),
+    )
 
     def __init__(self, clock: Clock, seconds: float, within: "Countdown | None" = None, margin: float = 0) -> None:
         self._ticks, self._seconds, self._within, self._margin = clock.ticks, seconds, within, margin
+        self._task: asyncio.Task[Any] | None = None
+        self._alarm: asyncio.TimerHandle | None = None
+        self._dormitory: _Dormitory | None = None
+        self._expired, self._pauses, self._paused_at = False, 0, 0.0
         self.restart()
 
     @property

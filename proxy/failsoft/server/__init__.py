@@ -27,14 +27,16 @@ def main_app(services: Services) -> ASGIApp:
         caller, path = Caller(scope, receive, send), scope["path"]
         try:
             if path in ("/", "/console") or path.startswith("/console/"):
-                return await pages(caller)
-            if path not in _OPEN:
-                services.guard.check(scope)
-            return await (tools if path.startswith("/tools/") else mcp if path.startswith("/mcp/") else rest)(caller)
+                await pages(caller)
+            else:
+                if path not in _OPEN:
+                    services.guard.check(scope)
+                await (tools if path.startswith("/tools/") else mcp if path.startswith("/mcp/") else rest)(caller)
         except Rejection as no:
-            return await caller.respond(no.status, no.headers.items(), no.body)
+            caller.respond(no.status, no.headers.items(), no.body)
         except Gone:
-            return None
+            return
+        await caller.finish()
 
     return app
 

@@ -2,11 +2,11 @@
 
 Doors use this in place of FastAPI, whose routing every call would pay for. Where ASGI itself is dear, it reaches past
 it to uvicorn's record of the request: a whole reply is one write, and no task waits to hear of a hang-up. That is a
-sixth of a call's CPU. So uvicorn has an upper bound, and tests on real sockets hold it to what is assumed here.
+tenth of a call's CPU. So uvicorn has an upper bound, and tests on real sockets hold it to what is assumed here.
 """
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from starlette.types import Message, Receive, Scope, Send
@@ -31,13 +31,14 @@ class Gone(Exception):
 class Caller:
     """If it leaves while a `with caller:` block runs, the block is cancelled and raises `Gone`."""
 
-    __slots__ = ("_connection", "_cycle", "_interrupted", "_task", "begun", "receive", "scope", "send")
+    __slots__ = ("_connection", "_cycle", "_interrupted", "_response", "_task", "begun", "receive", "scope", "send")
 
     def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
         self.scope, self.receive, self.send = scope, receive, send
         self._cycle: RequestResponseCycle = send.__self__  # type: ignore[attr-defined]
         self._connection: Connection = scope["state"]["connection"]
         self._task: asyncio.Task[Any] | None = None
+        self._response: tuple[int, Sequence[tuple[str, str]], bytes] | None = None
         self._interrupted = self.begun = False
 
     def headers(self) -> dict[str, str]:
@@ -71,18 +72,26 @@ class Caller:
         except TimeoutError:
             raise Rejection(408, f"The request's body stalled for {UPLOAD_TIMEOUT:g} seconds.") from None
 
-    async def respond(self, status: int, headers: Lines, body: bytes) -> None:
-        """The whole response. `headers` have no length."""
+    def respond(self, status: int, headers: Lines, body: bytes) -> None:
+        """Settles the whole response, for `finish` to send. `headers` have no length."""
         lines = [*headers] if status in (204, 304) else [*headers, ("content-length", str(len(body)))]
-        cycle = self._cycle
+        self._response = status, lines, body
+
+    async def finish(self) -> None:
+        """Sends what `respond` was given, on the loop's next round.
+
+        A write to a socket leaves the processor's caches cold for the Python that follows it. So the calls of one
+        round all do their work first, and then all write: under load, that takes a tenth off each.
+        """
+        if self._response is None:
+            return None
+        (status, lines, body), cycle = self._response, self._cycle
+        head = _head(status, cycle.default_headers, lines)
+        await asyncio.sleep(0)
         if cycle.flow.write_paused or cycle.disconnected or not cycle.keep_alive or self.scope["method"] == "HEAD":
             await self.begin(status, lines)
             return await self.write(body)
-        own = "\r\n".join(map(": ".join, lines)).encode("utf-8", "surrogateescape")
-        if len(own) - len(own.translate(None, CONTROLS)) != 2 * len(lines) - 2:
-            raise ValueError("a header holds a control character")
-        head = b"\r\n".join([*map(b": ".join, cycle.default_headers), own, b"\r\n"])
-        cycle.transport.writelines((STATUS_LINE[status] + head, body))
+        cycle.transport.writelines((head, body) if body else (head,))
         cycle.response_started = cycle.response_complete = True
         return cycle.on_response()
 
@@ -97,17 +106,26 @@ class Caller:
         await self.send({"type": "http.response.body", "body": piece, "more_body": more})
 
     def __enter__(self) -> None:
-        self._task = asyncio.current_task(self._connection.loop)
-        self._connection.watch(self._interrupt)
+        connection = self._connection
+        self._task, connection.watcher = asyncio.current_task(connection.loop), self._interrupt
+        if connection.lost:
+            connection.loop.call_soon(self._interrupt)
 
     def _interrupt(self) -> None:
         if self._task:
             self._interrupted = self._task.cancel()
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        task, self._task = self._task, None
+        task, self._task, self._connection.watcher = self._task, None, None
         if self._interrupted and task and task.uncancel() == 0 and kind is asyncio.CancelledError:
             raise Gone from None
+
+
+def _head(status: int, servers: Iterable[tuple[bytes, bytes]], lines: Sequence[tuple[str, str]]) -> bytes:
+    own = "\r\n".join(map(": ".join, lines)).encode("utf-8", "surrogateescape")
+    if len(own) - len(own.translate(None, CONTROLS)) > 2 * max(len(lines) - 1, 0):
+        raise ValueError("a header holds a control character")
+    return STATUS_LINE[status] + b"\r\n".join(filter(None, [*map(b": ".join, servers), own, b"\r\n"]))
 
 
 def _check_size(size: int, limit: int) -> None:

@@ -11,10 +11,11 @@ LARGEST_HEAD = 256 << 10
 class Connection(HttpToolsProtocol):
     """Each request finds it in `scope["state"]["connection"]`."""
 
+    lost = False
+    watcher: Callable[[], None] | None = None
+    """Is called when the connection is lost."""
     _held = 0
     """Bytes since the parser last let go of any. It keeps a head, or a trailer, until the end of it."""
-    _watcher: Callable[[], None] | None = None
-    _lost = False
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
@@ -22,18 +23,12 @@ class Connection(HttpToolsProtocol):
         self._idle_since = self.loop.time()
         self._close_if_idle()
 
-    def watch(self, watcher: Callable[[], None]) -> None:
-        """Calls the latest `watcher` when the connection is lost, or soon if it is already."""
-        self._watcher = watcher
-        if self._lost:
-            self.loop.call_soon(watcher)
-
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)
         self._alarm.cancel()
-        if self._watcher:
-            self._watcher()
-        self._lost, self._watcher, self.app_state = True, None, {}  # which leaves no cycle for the collector
+        self.lost, self.app_state = True, {}  # which leaves no cycle for the collector
+        if self.watcher:
+            self.watcher()
 
     def data_received(self, data: bytes) -> None:
         self._held += len(data)

@@ -22,12 +22,12 @@ _ABOUT_THEIR_BODY = _OURS | {
 _JSON = ("content-type", "application/json")
 
 
-async def send_envelope(caller: Caller, links: Links, result: Result) -> None:
+def send_envelope(caller: Caller, links: Links, result: Result) -> None:
     """Always 200: an error status makes wrappers throw the explanation away, and HTTP clients retry on top."""
     record, reply = result.record, result.reply
     replaced = record.source is None and record.status is not Status.REJECTED
     headers = _passed(record, reply, links, _ABOUT_THEIR_BODY) if reply and not replaced else []
-    await caller.respond(200, [*headers, *_labels(record), _JSON], render(record, result.data))
+    caller.respond(200, [*headers, *_labels(record), _JSON], render(record, result.data))
 
 
 async def send_raw(caller: Caller, links: Links, result: Result, *, rewrite: bool) -> None:
@@ -38,14 +38,14 @@ async def send_raw(caller: Caller, links: Links, result: Result, *, rewrite: boo
         assert record.failure
         wait = record.failure.retry_after
         headers = [*_labels(record), _JSON, *([("retry-after", str(math.ceil(wait)))] if wait else [])]
-        return await caller.respond(_status(record, record.failure), headers, render(record))
+        return caller.respond(_status(record, record.failure), headers, render(record))
     headers = _raw_headers(record, reply, links)
     if caller.scope["method"] == "HEAD":
         length = reply.headers.get("content-length")
         await caller.begin(reply.status, [*headers, ("content-length", length)] if length else headers)
         return await caller.write()
     body = links.body(record, reply.body) if rewrite and "json" in media_type(reply.headers) else reply.body
-    return await caller.respond(reply.status, headers, body)
+    return caller.respond(reply.status, headers, body)
 
 
 async def relay(caller: Caller, links: Links, record: Record, reply: Reply) -> None:

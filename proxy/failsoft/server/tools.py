@@ -31,4 +31,4 @@ class ToolsDoor:
         if raw:
             await formats.send_raw(caller, links, result, rewrite=contract.rewrite_urls)
         else:
-            await formats.send_envelope(caller, links, result)
+            formats.send_envelope(caller, links, result)

@@ -84,6 +84,8 @@ class MemoryStore:
         self._floor = float("-inf")
         self._open: OrderedDict[str, OpenJournal] = OrderedDict()
         self._open_size = 0
+        self._soonest = inf
+        """No open journal lapses before this."""
         self._max_open, self._max_open_size = bounds.turns, max(bounds.turns * 4096, 4 * MIB)
         self._sealed = Shelf[Journal](self._max_open_size, now)
         self._pushed_out: list[Journal] = []
@@ -145,7 +147,9 @@ class MemoryStore:
                 growth += len(value) + _OVERHEAD
         journal.size += growth
         self._open_size += growth
-        journal.due = self._now() + lapse
+        journal.due = due = self._now() + lapse
+        if due < self._soonest:
+            self._soonest = due
         self._open.move_to_end(key)
         while len(self._open) > self._max_open or self._open_size > self._max_open_size:
             self._pushed_out.append(self._close(next(iter(self._open)), None))
@@ -163,9 +167,10 @@ class MemoryStore:
 
     async def lapsed(self) -> Sequence[Journal]:
         journals, self._pushed_out = self._pushed_out, []
-        now = self._now()
-        due = [key for key, journal in self._open.items() if journal.due <= now]
-        return journals + [self._close(key, None) for key in due]
+        if (now := self._now()) >= self._soonest:
+            journals += [self._close(key, None) for key in [key for key, each in self._open.items() if each.due <= now]]
+            self._soonest = min((journal.due for journal in self._open.values()), default=inf)
+        return journals
 
     def _close(self, key: str, note: bytes | None) -> Journal:
         journal = self._open.pop(key)

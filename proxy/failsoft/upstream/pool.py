@@ -17,7 +17,8 @@ from weakref import WeakKeyDictionary
 import aiohttp
 from aiohttp.client_reqrep import ConnectionKey
 from aiohttp.connector import Connection
-from aiohttp.http import HttpProcessingError, RawResponseMessage, StreamWriter
+from aiohttp.http import HttpProcessingError, RawResponseMessage
+from aiohttp.http_writer import _serialize_headers
 from yarl import URL
 
 from failsoft.flight import Exchange
@@ -122,11 +123,8 @@ class Pool:
                     auto_decompress=False,  # aiohttp takes a gzip stream that was cut short for a whole one
                     max_field_size=65536,
                 )
-            writer = StreamWriter(protocol, self._loop)
-            await writer.write_headers(f"{method} {origin.prefix}{target or url.raw_path_qs} HTTP/1.1", lines)
-            await writer.write(body, drain=False)  # without waiting: a tool may answer before it has read it all
-            if exchange:
-                exchange.left = True
+            start = _serialize_headers(f"{method} {origin.prefix}{target or url.raw_path_qs} HTTP/1.1", lines)
+            self._loop.call_soon(_write, connection, (start, body) if body else (start,), exchange)
             head, content = await protocol.read()
             while 100 <= head.code < 200 and head.code != 101:
                 head, content = await protocol.read()
@@ -150,6 +148,17 @@ class Pool:
         if proxy.user:
             headers["proxy-authorization"] = aiohttp.encode_basic_auth(proxy.user, proxy.password or "")
         return _Origin(request, headers, str(url.origin()))
+
+
+def _write(connection: Connection, pieces: tuple[bytes, ...], exchange: Exchange | None) -> None:
+    """On the loop's next round, with the other calls' writes: Python runs faster when no system call comes between.
+
+    Nobody waits for it to drain, since a tool may answer before it has read it all.
+    """
+    if (transport := connection.transport) and not transport.is_closing():
+        if exchange:
+            exchange.left = True
+        transport.writelines(pieces)
 
 
 def _proxy(url: URL) -> URL | None:

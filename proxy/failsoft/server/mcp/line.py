@@ -46,7 +46,7 @@ class Line:
             return await self._caller.write(self._event(message) if message else b"")
         lines = {"content-type": "application/json"} if message else {}
         lines |= self.headers | {name: self.redactor.text(value) for name, value in (headers or {}).items()}
-        return await self._caller.respond(status, lines.items(), self.redactor(rpc.encode(message)) if message else b"")
+        return self._caller.respond(status, lines.items(), self.redactor(rpc.encode(message)) if message else b"")
 
     def close(self) -> None:
         self._over = True
