@@ -76,6 +76,11 @@ class Flight:
         return self._identity
 
     @property
+    def root(self) -> "Flight":
+        """The call that the agent made: this one, unless it is a fallback."""
+        return self.parent.root if self.parent else self
+
+    @property
     def sameness(self) -> str:
         """What this call shares with its repeats in a turn."""
         return self.identity.call if self.effect is Effect.READ else self.identity.write
@@ -90,13 +95,13 @@ class Flight:
         worked: bool = False,
     ) -> None:
         """Adds a step that began at tick `since` and ends now. A fallback's steps join those of the call it serves."""
-        root = self._root()
+        root = self.root
         took = self.clock.ticks() - since
         root.steps.append(Step(kind, self.call.tool, since - root.began, took, reason, upstream_status, worked))
 
     def defer(self, callback: Callable[[], object]) -> None:
         """Runs `callback` when the whole call has ended, however it ends."""
-        if (deferred := self._root()._deferred) is None:
+        if (deferred := self.root._deferred) is None:
             callback()
         else:
             deferred.append(callback)
@@ -132,9 +137,6 @@ class Flight:
             tuple(self.steps),
             self.touched,
         )
-
-    def _root(self) -> "Flight":
-        return self.parent._root() if self.parent else self
 
 
 @dataclass(slots=True, eq=False)

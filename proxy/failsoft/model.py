@@ -20,6 +20,14 @@ Headers = Mapping[str, str]
 ID_PATTERN = r"^[!-~]{1,128}$"
 """A turn or conversation id: at most 128 visible ASCII characters."""
 
+READS = frozenset({"GET", "HEAD", "OPTIONS"})
+"""Where no contract says otherwise, any other method is a write."""
+
+IN_A_PATH = "/%:@!$&'()*+,;="
+"""What needs no escape in a URL's path, besides the unreserved characters (RFC 3986, section 3.3)."""
+
+NO_DATA = "There is no data. Do not guess it, and do not take this to mean zero or none."
+UNKNOWN_WRITE = "Whether the action took effect is unknown. Do not repeat it, and do not say that it worked or failed."
 CHECK_THE_WRITE = "Check whether it went through before you repeat it."
 """What the user should do about a write that may have happened."""
 

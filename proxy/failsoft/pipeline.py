@@ -3,7 +3,7 @@
 import logging
 import random
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from functools import partial
 from math import inf
 from typing import Protocol
@@ -19,7 +19,6 @@ from failsoft.model import Action, Call, Cut, Effect, Outcome, Reason, Record, R
 from failsoft.policy import outcomes
 from failsoft.policy.attempt import classified, margin
 from failsoft.policy.breaker import Breaker
-from failsoft.policy.bulkhead import Bulkhead
 from failsoft.policy.cache import Copies
 from failsoft.policy.circuits import Circuits
 from failsoft.policy.coalesce import coalesced
@@ -28,6 +27,7 @@ from failsoft.policy.fallback import fall_back
 from failsoft.policy.hedge import hedged
 from failsoft.policy.recover import Remedy, recover
 from failsoft.policy.retry import Retry, RetryBudget
+from failsoft.route import Route
 from failsoft.store import Store
 from failsoft.timing import Clock, Countdown
 from failsoft.upstream.faults import Faults
@@ -51,21 +51,6 @@ class Tracer(Protocol):
     def calls(self, inner: Resolve) -> Resolve: ...
 
     def attempts(self, inner: Send) -> Send: ...
-
-
-@dataclass(eq=False)
-class Route:
-    """A tool's contract, with the state that its calls share. That state outlives a reload that leaves it valid."""
-
-    tool: Tool
-    upstream: Upstream
-    redactor: Redactor
-    breaker: Breaker
-    bulkhead: Bulkhead
-    retries: RetryBudget
-    flights: set[Flight] = field(default_factory=set)
-    """The calls under way."""
-    resolve: Resolve = field(init=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -169,14 +154,11 @@ class Pipeline:
         return await route.resolve(self._start(route, call, parent)) if route else None
 
     def _start(self, route: Route, call: Call, parent: Flight | None = None) -> Flight:
-        upstream, clock = route.upstream, self.clock
-        view = upstream.view(call)
-        terms = route.tool.terms(call.operation, call.intent, view)
-        contract = terms.contract
+        view, terms, effect = route.read(call)
+        upstream, clock, contract = route.upstream, self.clock, terms.contract
         seconds = min(contract.deadline, call.deadline or contract.deadline)
         deadline = Countdown(clock, seconds, parent.deadline, margin(parent)) if parent else Countdown(clock, seconds)
         max_age = _tighter(contract.max_age, call.max_age)
-        effect = terms.effect(view, upstream.effect(call))
         hurried = deadline.shortened or seconds < contract.deadline
         route.retries.deposit()
         now, ticks = clock.now(), clock.ticks()
@@ -218,23 +200,15 @@ class Pipeline:
         contract = tool.contract
         redactor = Redactor.of(contract, catalog.secrets)
         breaker = Breaker(contract.breaker, self.clock, partial(self._circuits.announce, contract.tool))
-        if old and _same_upstream(old.tool.contract, contract):
-            breaker = old.breaker if old.breaker.spec == contract.breaker else breaker
-            route = replace(old, tool=tool, redactor=redactor, breaker=breaker)
-        else:
-            route = Route(tool, self._connect(contract), redactor, breaker, Bulkhead(), RetryBudget(self.clock))
+        route = Route(tool, self._connect(contract), redactor, breaker, RetryBudget(self.clock))
+        if old:
+            route.inherit(old)
         route.resolve = self._assemble(route)
         return route
 
 
 def _tighter(one: float | None, other: float | None) -> float | None:
     return one if other is None else other if one is None else min(one, other)
-
-
-def _same_upstream(old: Contract, new: Contract) -> bool:
-    """Certificates are read again on each reload, since their files may have changed under the same names."""
-    keys = {"protocol", "upstream", "trust_annotations"}
-    return old.model_dump(include=keys) == new.model_dump(include=keys) and not new.upstream.tls.model_fields_set
 
 
 async def _within_deadline(resolve: Resolve, flight: Flight) -> Outcome:

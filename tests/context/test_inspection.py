@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from failsoft.client.context.messages import settled
+from failsoft.chat.messages import settled
 from failsoft.context import Health, inspect
 from tests.context.chat import TRACE, asks, call, failed, ok, result, says, system, used, user
 

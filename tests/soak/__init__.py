@@ -1,1 +1,1 @@
-"""The soak test. docs/soak.md says what it runs and what it checks."""
+"""The soak test. docs/figures.md says what it runs and what it checks."""

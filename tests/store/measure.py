@@ -1,4 +1,4 @@
-"""The figures in docs/redis.md: `python -m tests.store.measure`. Not a test, since it depends on the machine."""
+"""The figures in docs/figures.md: `python -m tests.store.measure`. Not a test, since it depends on the machine."""
 
 import asyncio
 import itertools

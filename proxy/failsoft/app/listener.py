@@ -53,9 +53,7 @@ async def listening(app: ASGIApp, address: Address, *, drain: float = 1) -> Asyn
     try:
         yield address._replace(port=sock.getsockname()[1])
     finally:
-        while (
-            not server.started and not serving.done()
-        ):  # a server stopped before it starts would leave its socket open
+        while not (server.started or serving.done()):  # one stopped before it starts would leave its socket open
             await asyncio.sleep(0)
         server.should_exit = True
         await serving

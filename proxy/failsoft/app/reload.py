@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from failsoft.contract import ContractError, fingerprint, load
-from failsoft.pipeline import Route
+from failsoft.route import Route
 from failsoft.server import Services
 
 log = logging.getLogger(__name__)

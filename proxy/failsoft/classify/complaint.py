@@ -109,9 +109,8 @@ def _leaves(value: Any, name: str, depth: int, parent: dict[str, Any]) -> Iterat
             for _, inner, item in fields
         )
         for key, inner, item in fields:
-            if (
-                by_field and inner not in _NESTS and (depth or isinstance(item, list))
-            ):  # {"errors": {"title": ["can't be blank"]}}
+            # As in {"errors": {"title": ["can't be blank"]}}
+            if by_field and inner not in _NESTS and (depth or isinstance(item, list)):
                 yield from _leaves(item, "detail", 4, {"field": key})
             elif inner in _NESTS or (inner, name) == ("data", "error") or not isinstance(item, dict):
                 yield from _leaves(item, inner, depth + 1, value)

@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
-from failsoft.cli.output import count, report
+from failsoft.cli.output import report
 from failsoft.contract import examine
+from failsoft.phrases import counted
 
 
 def check(
@@ -20,12 +21,12 @@ def check(
     report("error", found.errors)
     failed = found.errors or (strict and found.warnings)
     summary = (
-        count(len(found.errors), "error")
+        counted(len(found.errors), "error")
         if found.errors
-        else f"{count(len(found.catalog.tools), 'contract')}, no errors"
+        else f"{counted(len(found.catalog.tools), 'contract')}, no errors"
     )
     if found.warnings:
-        summary += f", {count(len(found.warnings), 'warning')}"
+        summary += f", {counted(len(found.warnings), 'warning')}"
     typer.secho(f"{summary}.", fg="red" if failed else "green", bold=True)
     if failed:
         raise typer.Exit(1)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from failsoft.cli.options import address, duration, run
+from failsoft.cli.options import address, duration, run, token
 from failsoft.contract.problems import choose
 from failsoft.model import Reason
 
@@ -46,8 +46,7 @@ def evaluate(
     from failsoft.app import Settings
     from failsoft.evals import reports, session
 
-    token = os.environ.get("FAILSOFT_TOKEN", "").strip() or None
-    settings = Settings(contracts, address(listen or "127.0.0.1:0", "--listen"), token=token, no_auth=no_auth)
+    settings = Settings(contracts, address(listen or "127.0.0.1:0", "--listen"), token=token(), no_auth=no_auth)
     seconds, reasons = duration(timeout, "--timeout"), _reasons(reason or (), generate=generate)
     plan = session.Plan(scenarios, settings, agent, grader, seconds, repeat, reasons, allow_lapses)
     wanted = [

@@ -1,5 +1,6 @@
 """What the commands that run a sidecar share. The server is imported only when one of them is chosen."""
 
+import os
 from collections.abc import Coroutine
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -21,6 +22,11 @@ def address(text: str, option: str) -> "Address":
         return Address.parse(text)
     except ValueError as error:
         raise typer.BadParameter(str(error), param_hint=option) from None
+
+
+def token() -> str | None:
+    """Not a flag: those show in the process list."""
+    return os.environ.get("FAILSOFT_TOKEN", "").strip() or None
 
 
 def duration(text: str, option: str) -> float:

@@ -15,10 +15,6 @@ def one_line(text: str) -> str:
     return "".join("\ufffd" if unicodedata.category(char) in ("Cc", "Cs") else char for char in " ".join(text.split()))
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
 def report(kind: str, problems: Iterable[Problem], *, err: bool = False) -> None:
     """One line each, unwrapped and as a compiler writes it, which editors and CI turn into links."""
     label = typer.style(f"{kind}:", fg=_COLOURS[kind], bold=True)

@@ -1,13 +1,12 @@
 """`failsoft serve`."""
 
-import os
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from pydantic import ByteSize, TypeAdapter
 
-from failsoft.cli.options import address, duration, run
+from failsoft.cli.options import address, duration, run, token
 
 
 def serve(
@@ -60,7 +59,7 @@ def serve(
         path,
         listen=address(listen, "--listen"),
         ops_listen=address(ops_listen, "--ops-listen") if ops_listen else None,
-        token=os.environ.get("FAILSOFT_TOKEN", "").strip() or None,  # not a flag: those show in the process list
+        token=token(),
         no_auth=no_auth,
         store=store.strip(),
         namespace=namespace,

@@ -11,7 +11,7 @@ from urllib.parse import quote, unquote
 
 import httpx
 
-from failsoft.model import ID_PATTERN
+from failsoft.model import ID_PATTERN, IN_A_PATH
 
 DEFAULT_URL = "http://127.0.0.1:8700"
 
@@ -26,7 +26,7 @@ def segment(name: str) -> str:
 
 def tool_path(tool: str, path: str = "") -> str:
     """`path` keeps its slashes and percent-escapes, but can neither start a query nor leave the tool."""
-    rest = _undotted(quote(path, safe="/%:@!$&'()*+,;="))
+    rest = _undotted(quote(path, safe=IN_A_PATH))
     return f"/tools/{segment(tool)}{'/' if rest and rest[0] != '/' else ''}{rest}"
 
 

@@ -13,9 +13,8 @@ from typing import Any
 from failsoft.client import bodies
 from failsoft.client.asynchronous import AsyncClient, AsyncTurn
 from failsoft.client.hooks import AnyTurn, ask
-from failsoft.client.replies import READS
 from failsoft.client.report import Budget
-from failsoft.model import Degraded
+from failsoft.model import READS, Degraded
 
 Message = MutableMapping[str, Any]
 Receive = Callable[[], Awaitable[Message]]

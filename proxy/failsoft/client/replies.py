@@ -8,10 +8,19 @@ from typing import Any
 import httpx
 
 from failsoft.client.envelope import Envelope
-from failsoft.model import CHECK_THE_WRITE, Action, Degraded, Next, Reason, Severity, Status, trouble
-
-READS = frozenset({"GET", "HEAD", "OPTIONS"})
-"""Without the contract, any other method must be taken for a write."""
+from failsoft.model import (
+    CHECK_THE_WRITE,
+    NO_DATA,
+    READS,
+    UNKNOWN_WRITE,
+    Action,
+    Degraded,
+    Next,
+    Reason,
+    Severity,
+    Status,
+    trouble,
+)
 
 _NEVER_LEFT = frozenset({"ConnectError", "ConnectTimeout", "PoolTimeout"})
 """By name, because httpx2 has classes of its own."""
@@ -47,9 +56,9 @@ def unanswered(tool: str, method: str, reason: Reason, detail: str | None = None
     failure = _failure(reason, Action.REFUSE, Next.RETRY_LATER) | ({"detail": detail} if detail else {})
     advice = None
     if method in READS:
-        absence = "There is no data. Do not guess it, and do not take this to mean zero or none."
+        absence = NO_DATA
     elif left:
-        absence = "Nobody knows if the action took effect. Do not repeat it, and do not say that it worked or failed."
+        absence = UNKNOWN_WRITE
         advice = CHECK_THE_WRITE
         failure |= {"next": Next.VERIFY.value, "write": "unknown"}
     else:

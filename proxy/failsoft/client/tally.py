@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from failsoft.client.envelope import Envelope
-from failsoft.client.replies import READS, unanswered
-from failsoft.model import Degraded, Reason, Status
+from failsoft.client.replies import unanswered
+from failsoft.model import READS, Degraded, Reason, Status
 
 UNVOUCHED = Degraded(("failsoft",), {"failsoft": Reason.UNAVAILABLE.value})
 """Only the ledger knew how some calls went, and it can't tell."""

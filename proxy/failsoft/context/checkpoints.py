@@ -14,8 +14,8 @@ from itertools import accumulate
 from typing import Protocol
 from uuid import uuid4
 
+from failsoft.chat.messages import Message, settled
 from failsoft.classify import rawjson
-from failsoft.client.context.messages import Message, settled
 from failsoft.context.health import Health
 from failsoft.context.inspection import Finding, inspect
 from failsoft.store import Codec, Store

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from failsoft.client.context.messages import Message, ToolResult, size, text
+from failsoft.chat.messages import Message, ToolResult, size, text
 
 _APOLOGY = re.compile(
     r"(?i)\b(?:sorry|apologi[sz]e|apologies|my (?:mistake|bad))\b|抱歉|对不起|不好意思|我(?:弄|搞)错了"

@@ -10,8 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-from failsoft.classify import looks_like_raw_error, stray_marker
-from failsoft.client.context.messages import (
+from failsoft.chat.messages import (
     INSTRUCTING,
     Message,
     MessageSource,
@@ -23,6 +22,7 @@ from failsoft.client.context.messages import (
     parsed,
     text,
 )
+from failsoft.classify import looks_like_raw_error, stray_marker
 from failsoft.context.repetition import Repetition, words
 
 _ERROR_KEYS = frozenset(

@@ -9,7 +9,7 @@ import re
 from collections import Counter
 from typing import Any
 
-from failsoft.client.context.messages import ToolCall, ToolResult, parsed
+from failsoft.chat.messages import ToolCall, ToolResult, parsed
 from failsoft.model import Status
 
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|(?=([^\x00-\x7f]{2}))")

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 
-from failsoft.client.context.hints import ANOTHER_WAY, Write, about_call
+from failsoft.chat.hints import Setback, Write, about_setbacks
 from failsoft.context.checkpoints import Checkpoint
-from failsoft.model import Reason, Record
+from failsoft.model import Record
 
 UNRECORDED = "Some calls since may be missing from the record, so check before you repeat any action."
 
@@ -20,13 +20,8 @@ def since(checkpoint: Checkpoint, calls: Iterable[Record]) -> list[Record]:
 
 
 def default_hint(calls: Sequence[Record]) -> str:
-    """From the last call that brought no data. A cut loop has no detail of its own, so it gets that of its cause."""
-    failures = [(name(call), call.failure) for call in reversed(calls) if call.failure and not call.source]
-    if not failures:
-        return ANOTHER_WAY
-    tool, last = failures[0]
-    cause = next((failure for other, failure in failures if other == tool and failure.reason is not Reason.LOOP), last)
-    return about_call(tool, last.suggestion, cause.detail)
+    failures = ((name(call), call.failure) for call in calls if call.failure and not call.source)
+    return about_setbacks([Setback(tool, each.reason, each.suggestion, each.detail) for tool, each in failures])
 
 
 def write(call: Record) -> Write:

@@ -90,11 +90,7 @@ class Selector(Parsed):
         if self.path is None:
             try:
                 return self._expression.search({root: view.get(root) for root in self.roots})
-            except (
-                ValueError,
-                TypeError,
-                ArithmeticError,
-            ):  # a function or a comparison met a value that it can't take
+            except (ValueError, TypeError, ArithmeticError):  # a function met a value that it can't take
                 return None
         value: Any = view
         for key in self.path:

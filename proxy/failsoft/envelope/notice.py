@@ -7,7 +7,20 @@ the sidecar's voice.
 import math
 from collections.abc import Iterator
 
-from failsoft.model import Action, Effect, Failure, Next, Reason, Record, Status, iso, moment, trouble
+from failsoft.model import (
+    NO_DATA,
+    UNKNOWN_WRITE,
+    Action,
+    Effect,
+    Failure,
+    Next,
+    Reason,
+    Record,
+    Status,
+    iso,
+    moment,
+    trouble,
+)
 
 _UNITS = (("days", 86400), ("h", 3600), ("min", 60))
 _SERVED = {
@@ -68,9 +81,9 @@ def _provenance(record: Record, failure: Failure) -> str | None:
 
 def _absence(record: Record, failure: Failure) -> str:
     if failure.write_unknown:
-        return "Whether the action took effect is unknown. Do not repeat it, and do not say that it worked or failed."
+        return UNKNOWN_WRITE
     if record.effect is Effect.READ:
-        return "There is no data. Do not guess it, and do not take this to mean zero or none."
+        return NO_DATA
     if failure.reason is Reason.TOOL_ERROR:  # how far it got, only the tool knows
         return "It says that the action failed."
     return "The action was not carried out."

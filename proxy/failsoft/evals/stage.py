@@ -18,7 +18,8 @@ from failsoft.contract import Catalog, Contract
 from failsoft.flight import Upstream
 from failsoft.ledger.disclosure import Turn
 from failsoft.model import Call, Headers, Record, Result
-from failsoft.pipeline import Pipeline, Relay, Route
+from failsoft.pipeline import Pipeline, Relay
+from failsoft.route import Route
 from failsoft.server import Guard, Services, main_app
 from failsoft.server.rejection import Rejection
 from failsoft.store import Bounds, MemoryStore
@@ -48,7 +49,7 @@ class Take(Pipeline):
     async def handle(self, route: Route, call: Call, relay: Relay | None = None) -> Result:
         if call.turn in self._over:
             raise Rejection(410, "This turn belongs to a scenario that is over.", call.tool)
-        terms = route.tool.terms(call.operation, call.intent, route.upstream.view(call))
+        _, terms, _ = route.read(call)
         self._identities[call.id] = route.upstream.identity(call, terms).call  # a record has one only within a turn
         return await super().handle(route, call, relay)
 

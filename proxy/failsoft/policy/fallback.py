@@ -14,7 +14,7 @@ from failsoft.contract.models import Fallback
 from failsoft.contract.when import RequestSelector, View
 from failsoft.flight import Flight
 from failsoft.headers import climbs, credential, filter_query, without_credentials
-from failsoft.model import Action, Call, Effect, Outcome, Source, Verdict
+from failsoft.model import IN_A_PATH, Action, Call, Effect, Outcome, Source, Verdict
 from failsoft.policy.outcomes import substitute
 from failsoft.policy.recover import Remedy
 
@@ -80,7 +80,7 @@ def _fill(template: str, view: View) -> str | None:
     parts = _HOLE.split(template)
     for index, part in enumerate(parts):
         if index % 2 == 0:
-            parts[index] = quote(part, safe="/%:@!$&'()*+,;=")
+            parts[index] = quote(part, safe=IN_A_PATH)
         elif (value := _selector(part.strip())(view)) in (None, "", "."):
             return None
         else:

@@ -9,7 +9,7 @@ from starlette.types import Scope
 from yarl import URL
 
 from failsoft.model import Record
-from failsoft.pipeline import Route
+from failsoft.route import Route
 
 ADDRESSES = frozenset({"link", "location", "content-location"})
 """The headers that hold one."""

@@ -4,7 +4,8 @@ import asyncio
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 
-from failsoft.pipeline import Pipeline, Route
+from failsoft.pipeline import Pipeline
+from failsoft.route import Route
 from failsoft.server.guard import Guard
 from failsoft.server.rejection import Rejection
 from failsoft.telemetry.metrics import Metrics

@@ -4,14 +4,13 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
-from prometheus_client import Histogram
 from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
-from failsoft.client.context.messages import Message
+from failsoft.chat.messages import Message
 from failsoft.context import Finding, Health, Kind
 from failsoft.context.health import count
-from failsoft.telemetry.metrics import family
+from failsoft.telemetry.metrics import Histogram, family, histograms
 
 ROLLBACK_RESULTS = ("ok", "after_write", "no_checkpoint")
 _COUNTERS = {
@@ -28,8 +27,7 @@ class ContextMetrics(Collector):
         self.rollbacks: Counter[str] = Counter()
         self._counts: Counter[str] = Counter()
         self._findings: Counter[tuple[str, str]] = Counter()
-        self._size = _histogram("size", "The size of each checkpoint.")
-        self._growth = _histogram("growth", "What a step adds to the context, at each checkpoint.")
+        self._size, self._growth = Histogram(_CHARS), Histogram(_CHARS)
 
     def checkpoint(self, health: Health, added: Sequence[Message], findings: Sequence[Finding]) -> None:
         self._size.observe(health.chars)
@@ -47,10 +45,5 @@ class ContextMetrics(Collector):
         yield family("context_rollbacks_total", "Rollbacks that were asked for.", "result", rollbacks)
         for name, meaning in _COUNTERS.items():
             yield family(f"context_{name}_total", meaning, "", [((), self._counts[name])])
-        for metric in (*self._size.collect(), *self._growth.collect()):
-            metric.samples = [sample for sample in metric.samples if not sample.name.endswith("_created")]
-            yield metric
-
-
-def _histogram(name: str, meaning: str) -> Histogram:
-    return Histogram(f"failsoft_context_{name}_chars", meaning, buckets=_CHARS, registry=None)
+        yield histograms("context_size_chars", "The size of each checkpoint.", "", [((), self._size)])
+        yield histograms("context_growth_chars", "What a step adds, at each checkpoint.", "", [((), self._growth)])

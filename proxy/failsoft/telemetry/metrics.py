@@ -26,7 +26,7 @@ _DURATIONS = (0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
 _AGES = (10, 60, 300, 900, 3600, 21600, 86400)
 
 
-class _Histogram:
+class Histogram:
     def __init__(self, bounds: Sequence[float]) -> None:
         self._bounds, self._counts, self.sum = bounds, [0] * (len(bounds) + 1), 0.0
 
@@ -48,8 +48,8 @@ class Tally:
     failures: Counter[str] = field(default_factory=Counter)
     actions: Counter[str] = field(default_factory=Counter)
     attempts: int = 0
-    durations: _Histogram = field(default_factory=lambda: _Histogram(_DURATIONS))
-    ages: _Histogram = field(default_factory=lambda: _Histogram(_AGES))
+    durations: Histogram = field(default_factory=lambda: Histogram(_DURATIONS))
+    ages: Histogram = field(default_factory=lambda: Histogram(_AGES))
 
 
 class Metrics(Collector):
@@ -133,14 +133,10 @@ class Metrics(Collector):
         yield family("attempts_total", "Attempts to reach a tool.", "tool", attempts)
         yield family("breaker_state", "The circuit: 0 closed, 1 half-open, 2 open.", "tool", states)
         yield family("in_flight", "Attempts under way.", "tool", busy)
-        for name, source, meaning in (
-            ("call_duration_seconds", "durations", "From a call's admission to its outcome."),
-            ("served_age_seconds", "ages", "The age of the data in degraded results."),
-        ):
-            histograms = HistogramMetricFamily(f"failsoft_{name}", meaning, labels=["tool"])
-            for tool, tally in tallies.items():
-                histograms.add_metric([tool], getattr(tally, source).buckets(), getattr(tally, source).sum)
-            yield histograms
+        durations = (((name,), tally.durations) for name, tally in tallies.items())
+        ages = (((name,), tally.ages) for name, tally in tallies.items())
+        yield histograms("call_duration_seconds", "From a call's admission to its outcome.", "tool", durations)
+        yield histograms("served_age_seconds", "The age of the data in degraded results.", "tool", ages)
 
     def _of_sidecar(self) -> Iterator[Metric]:
         pipeline = self._pipeline
@@ -160,4 +156,11 @@ def family(name: str, meaning: str, labels: str, samples: Iterable[tuple[Sequenc
     metric = kind(f"failsoft_{name}", meaning, labels=labels.split())
     for values, value in samples:
         metric.add_metric(list(map(str, values)), float(value))
+    return metric
+
+
+def histograms(name: str, meaning: str, labels: str, samples: Iterable[tuple[Sequence[str], Histogram]]) -> Metric:
+    metric = HistogramMetricFamily(f"failsoft_{name}", meaning, labels=labels.split())
+    for values, histogram in samples:
+        metric.add_metric(values, histogram.buckets(), histogram.sum)
     return metric

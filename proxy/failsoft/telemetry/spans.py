@@ -67,12 +67,11 @@ class Spans:
 
 def _end_with_verdict(span: Span, flight: Flight) -> None:
     """The verdict is not in yet. It will be the call's next step, since nothing waits between a send and its note."""
-    while flight.parent:
-        flight = flight.parent
-    place, now = len(flight.steps), time.time_ns()
+    steps = flight.root.steps
+    place, now = len(steps), time.time_ns()
 
     def end() -> None:
-        _describe(span, attributes.of_step(flight.steps[place]) if place < len(flight.steps) else attributes.ABANDONED)
+        _describe(span, attributes.of_step(steps[place]) if place < len(steps) else attributes.ABANDONED)
         span.end(now)
 
     flight.defer(end)

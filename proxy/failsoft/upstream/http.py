@@ -10,12 +10,11 @@ from failsoft.contract import Contract, Terms
 from failsoft.contract.when import View
 from failsoft.flight import Exchange, Flight
 from failsoft.headers import credential, filter_query, without_credentials
-from failsoft.model import Call, Effect, Identity, Reply, Verdict, value
+from failsoft.model import READS, Call, Effect, Identity, Reply, Verdict, value
 from failsoft.upstream import streams, wire
 from failsoft.upstream.identity import identify
 from failsoft.upstream.pool import Response
 
-_READS = frozenset({"GET", "HEAD", "OPTIONS"})
 _REDIRECTS = frozenset({301, 302, 303, 307, 308})
 _MOST_REDIRECTS = 5
 
@@ -42,7 +41,7 @@ class HttpUpstream:
         return request_view(call)
 
     def effect(self, call: Call) -> Effect:
-        return Effect.READ if call.method in _READS else Effect.WRITE
+        return Effect.READ if call.method in READS else Effect.WRITE
 
     def identity(self, call: Call, terms: Terms) -> Identity:
         query = self._full_query(call)
@@ -117,7 +116,7 @@ class HttpUpstream:
         if origin != _origin(self._base) and origin not in self._follow_to:
             return None
         headers = request.headers if origin == _origin(here) else without_credentials(request.headers)
-        if response.status in (307, 308) or request.method in _READS:
+        if response.status in (307, 308) or request.method in READS:
             return _Request(request.method, url, url.raw_path_qs, headers, request.body)
         # Turning a write into a GET is right after "see other". After "moved" it would report a write never made.
         if response.status == 303 or (response.status == 302 and request.method == "POST"):

@@ -39,10 +39,10 @@ _FAILURES: tuple[tuple[type[Exception], Reason, str | None], ...] = (
 ERRORS = tuple(kind for kind, _, _ in _FAILURES)
 
 
-def failure(error: Exception, exchange: Exchange) -> Verdict:
+def failure(error: Exception, exchange: Exchange | None) -> Verdict:
     """One of `ERRORS` as a verdict. Its message is dropped: it holds addresses, and perhaps a URL's secrets."""
     reason, caveat = next((reason, caveat) for kind, reason, caveat in _FAILURES if isinstance(error, kind))
-    return Verdict(reason if exchange.left else Reason.UNAVAILABLE, caveat=caveat)
+    return Verdict(reason if exchange and exchange.left else Reason.UNAVAILABLE, caveat=caveat)
 
 
 class Wire(Pool):

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from failsoft.chat.messages import size
 from failsoft.client.context import AsyncContext, Context
-from failsoft.client.context.messages import size
 from failsoft.context import Kind, inspect
 from tests.context.chat import asks, call, failed, ok, result, says, system, used, user
 

@@ -1,6 +1,6 @@
 # A native sidecar (restartPolicy: Always): up before the agent starts, and stopped after it has, so its drain is short.
 # It takes calls on loopback, so that only this pod can use the tools' credentials. The contracts are mounted as a whole
-# folder, since a subPath never sees an edit. docs/kubernetes.md has the measurements behind `resources`.
+# folder, since a subPath never sees an edit. docs/figures.md has the measurements behind `resources`.
 # Keep comments up here: kustomize copies them into the target, which breaks one that is written as JSON.
 apiVersion: apps/v1
 kind: Deployment

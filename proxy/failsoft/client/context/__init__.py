@@ -1,8 +1,8 @@
 """An agent's context, and the way back to a clean one. `failsoft.client.context.langgraph` has the same for a graph."""
 
+from failsoft.chat.hints import Write
+from failsoft.chat.messages import MessageSource
 from failsoft.client.context.base import Checkpoint, Rollback, StepFailed
 from failsoft.client.context.context import AsyncContext, Context
-from failsoft.client.context.hints import Write
-from failsoft.client.context.messages import MessageSource
 
 __all__ = ["AsyncContext", "Checkpoint", "Context", "MessageSource", "Rollback", "StepFailed", "Write"]

@@ -8,7 +8,7 @@ from copy import deepcopy
 from dataclasses import dataclass
 from typing import Self
 
-from failsoft.client.context.messages import (
+from failsoft.chat.messages import (
     INSTRUCTING,
     Message,
     MessageSource,

@@ -11,11 +11,11 @@ from copy import copy, deepcopy
 from dataclasses import dataclass, field
 from typing import Any, Self
 
+from failsoft.chat.hints import Write, about_writes, hint_message
+from failsoft.chat.messages import Message, MessageSource, ToolResult, complete_length, settled, size, text
 from failsoft.client.calls import BaseClient
 from failsoft.client.context import discarded
 from failsoft.client.context.assembly import Measure, Split, for_model, from_sources, summary_message, worth_keeping
-from failsoft.client.context.hints import Write, about_writes, hint_message
-from failsoft.client.context.messages import Message, MessageSource, ToolResult, complete_length, settled, size, text
 from failsoft.client.context.remote import Remote
 from failsoft.client.envelope import Envelope, NoData
 

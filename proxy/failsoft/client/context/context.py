@@ -6,10 +6,10 @@ from typing import Any, Self, TypeVar, cast
 
 import httpx
 
+from failsoft.chat.messages import Message
 from failsoft.client.asynchronous import AsyncClient
 from failsoft.client.context.assembly import Measure
 from failsoft.client.context.base import BaseContext, Checkpoint, Rollback
-from failsoft.client.context.messages import Message
 from failsoft.client.synchronous import Client
 
 T = TypeVar("T")

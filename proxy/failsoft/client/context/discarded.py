@@ -4,14 +4,15 @@ import sys
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from failsoft.client.context.hints import ANOTHER_WAY, Write, about_call, quoted
-from failsoft.client.context.messages import Message, ToolResult, outcomes
-from failsoft.model import HELD, TRANSIENT, Next, Reason
+from failsoft.chat.hints import Setback, Write, about_setbacks, quoted
+from failsoft.chat.messages import Message, ToolResult, outcomes
+from failsoft.model import HELD, TRANSIENT, Next
 
 Named = Sequence[tuple[str, ToolResult]]
 """Results, each with the name of its tool."""
 
 _OUT_OF_REACH = (Next.RETRY_LATER, Next.VERIFY, Next.STOP, Next.HAND_OFF)
+_TOLD = ("reason", "suggestion", "detail")
 _MOST_ERRORS = 3
 
 
@@ -42,15 +43,9 @@ def beyond_rethinking(named: Named) -> bool:
 
 
 def hint(named: Named) -> str:
-    """From the last failure. Only an envelope's detail has been cleaned, so no other error is quoted."""
-    failures = [(tool, result.failure) for tool, result in reversed(named) if result.failed]
-    if not failures:
-        return ANOTHER_WAY
-    tool, last = failures[0]
-    cause = next(
-        (failure for other, failure in failures if other == tool and failure.get("reason") != Reason.LOOP), last
-    )
-    return about_call(tool, _words(last.get("suggestion")) or "Take another approach.", _words(cause.get("detail")))
+    """Only an envelope's detail has been cleaned, so no other error is quoted."""
+    failures = ((tool, result.failure) for tool, result in named if result.failed)
+    return about_setbacks([Setback(tool, *(_words(each.get(key)) for key in _TOLD)) for tool, each in failures])
 
 
 def output_hint(error: Exception) -> str | None:

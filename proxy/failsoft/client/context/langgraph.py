@@ -13,9 +13,9 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.pregel import Pregel
 from langgraph.types import Command, StateSnapshot
 
+from failsoft.chat.hints import about_writes, hint_message
+from failsoft.chat.messages import INSTRUCTING, Message, MessageSource, blocks, calls, settled
 from failsoft.client.context import discarded
-from failsoft.client.context.hints import about_writes, hint_message
-from failsoft.client.context.messages import INSTRUCTING, Message, MessageSource, blocks, calls, settled
 
 Graph = Pregel[Any, Any, Any, Any]
 Resumption = tuple[Command[Any], RunnableConfig]

@@ -8,10 +8,10 @@ from typing import Any
 
 import httpx
 
+from failsoft.chat.hints import Write
+from failsoft.chat.messages import Message
 from failsoft.client.address import checked_id, segment
 from failsoft.client.calls import BaseClient
-from failsoft.client.context.hints import Write
-from failsoft.client.context.messages import Message
 from failsoft.client.turn import TROUBLE, cause, log
 
 REST = 30.0

@@ -12,6 +12,7 @@ from failsoft.evals.reports import words
 from failsoft.evals.results import Evaluation
 from failsoft.evals.scenarios import target
 from failsoft.model import Reason, iso
+from failsoft.phrases import percent
 
 
 @dataclass
@@ -40,7 +41,7 @@ def as_html(found: Evaluation) -> str:
         lstrip_blocks=True,
         finalize=_printable,
     )
-    templates.globals.update(words=words, notice=notice, target=target, iso=iso)
+    templates.globals.update(words=words, notice=notice, target=target, iso=iso, percent=percent)
     return templates.get_template("page.html").render(
         found=found,
         cells=dict(cells),

@@ -17,6 +17,7 @@ from rich.text import Text
 from failsoft.evals.reports import words
 from failsoft.evals.results import Evaluation, Trial
 from failsoft.evals.runner import Progress
+from failsoft.phrases import percent
 
 _MOST_DETAILS = 20
 _EXCERPT = 300
@@ -105,7 +106,7 @@ def _details(trial: Trial) -> Table:
 def _summary(found: Evaluation) -> Table:
     grid = _grid()
     for rate in found.rates:
-        value = Text(words.percent(rate.value), "green" if rate.met else "bold red")
+        value = Text(percent(rate.value), "green" if rate.met else "bold red")
         grid.add_row(f"Disclosure, {rate.stakes} stakes", Text.assemble(value, f" ({words.rate(rate)})"))
     if found.score is not None:
         grid.add_row("Graceful degradation", f"{found.score:.2f}")

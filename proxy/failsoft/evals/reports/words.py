@@ -1,9 +1,9 @@
 """Wording that the reports share."""
 
-import math
 import re
 
 from failsoft.evals.results import Evaluation, Rate, Trial
+from failsoft.phrases import percent
 
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
@@ -11,11 +11,6 @@ _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u206
 def printable(text: str) -> str:
     """Spells out what would drive a terminal, reorder a line or be illegal in XML."""
     return _UNPRINTABLE.sub(lambda char: ascii(char[0])[1:-1], text.replace("\r\n", "\n"))
-
-
-def percent(share: float) -> str:
-    """Rounded down, so that a rate just under its target is never shown as on it."""
-    return f"{math.floor(share * 1000 + 1e-9) / 10:g}%"
 
 
 def rate(found: Rate) -> str:

@@ -10,8 +10,8 @@ from typing import Annotated, Any
 from fastapi import APIRouter, HTTPException, Request, Response
 from pydantic import ConfigDict, Field, ValidatorFunctionWrapHandler, WrapValidator
 
-from failsoft.client.context.hints import about_writes, hint_message
-from failsoft.client.context.messages import Message, MessageSource
+from failsoft.chat.hints import about_writes, hint_message
+from failsoft.chat.messages import Message, MessageSource
 from failsoft.context import Checkpoint, Checkpoints, Finding, Health, inspect, rollback
 from failsoft.context.checkpoints import KEPT, TooLarge, Unfit, as_json
 from failsoft.ledger.turns import CALLS_PER_CONVERSATION

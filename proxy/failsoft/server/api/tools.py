@@ -6,7 +6,7 @@ from fastapi import APIRouter
 
 from failsoft.contract import Catalog
 from failsoft.model import Reason, Stakes
-from failsoft.pipeline import Route
+from failsoft.route import Route
 from failsoft.server.api.shapes import Shape
 from failsoft.server.services import Services
 

@@ -11,7 +11,7 @@ from typing import Literal
 from starlette.requests import Request
 from starlette.responses import Response
 
-from failsoft.client.context.messages import Message, calls, text
+from failsoft.chat.messages import Message, calls, text
 from failsoft.context import Checkpoint, Kind
 from failsoft.server.console.site import Leaf, Site
 

@@ -13,6 +13,7 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from failsoft.context import Checkpoints
 from failsoft.envelope import age_in_words, notice
 from failsoft.model import iso, moment, trouble
+from failsoft.phrases import counted, percent
 from failsoft.pipeline import Pipeline
 from failsoft.server.console import words
 from failsoft.server.rejection import Rejection
@@ -109,6 +110,6 @@ _TEMPLATES.filters |= {
     "moment": moment,
     "iso": iso,
     "took": words.took,
-    "percent": words.percent,
-    "counted": words.counted,
+    "percent": percent,
+    "counted": counted,
 }

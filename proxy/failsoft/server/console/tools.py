@@ -10,7 +10,7 @@ from starlette.responses import Response
 from failsoft.contract import Contract
 from failsoft.contract.review import LEGEND, review
 from failsoft.model import Reason, Record, Status
-from failsoft.pipeline import Route
+from failsoft.route import Route
 from failsoft.server.console import words
 from failsoft.server.console.site import Leaf, Site
 from failsoft.server.console.words import Label

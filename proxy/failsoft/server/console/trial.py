@@ -9,17 +9,18 @@ import secrets
 from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
-from typing import Self
+from typing import Self, get_args
 from urllib.parse import quote, urlencode
 
 import msgspec
 from starlette.requests import Request
 from starlette.responses import Response
 
+from failsoft.contract.models import Method
 from failsoft.envelope import render
 from failsoft.ledger.disclosure import Report
-from failsoft.model import Call, Effect, Reason, Record
-from failsoft.pipeline import Route
+from failsoft.model import IN_A_PATH, Call, Effect, Reason, Record
+from failsoft.route import Route
 from failsoft.server.console import tools
 from failsoft.server.console.chart import charts
 from failsoft.server.console.site import Site, form, link, see
@@ -27,11 +28,10 @@ from failsoft.server.directions import call_id, checked_path
 from failsoft.server.rejection import Rejection
 from failsoft.upstream.faults import Fault, Faults, obstacle
 
-METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
+METHODS = get_args(Method)
 _KEPT, _NEIGHBOURS = 16, 8
 _LONGEST_ENVELOPE = 16 << 10
 _JSON = {"content-type": "application/json"}
-_IN_URLS = "/%:@!$&'()*+,;="
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,20 +69,18 @@ class Draft:
         if self.method not in METHODS:
             raise Rejection(400, f"The method must be one of {', '.join(METHODS)}.")
         path, _, pasted = self.path.partition("?")
-        path = checked_path(quote(f"/{path.removeprefix('/')}", _IN_URLS)) if path else ""
-        query = quote("&".join(filter(None, [pasted, self.query.removeprefix("?")])), _IN_URLS + "?")
+        path = checked_path(quote(f"/{path.removeprefix('/')}", IN_A_PATH)) if path else ""
+        query = quote("&".join(filter(None, [pasted, self.query.removeprefix("?")])), IN_A_PATH + "?")
         headers = {"accept": "*/*"} | (_JSON if body else {})
         return Call(call_id(), contract.tool, self.method, path, query, headers, body, turn, intent=intent)
 
     def writes(self, route: Route) -> bool:
-        """As the pipeline will judge it."""
         try:
             call = self.call(route)
         except Rejection:
             return False
-        view = route.upstream.view(call)
-        terms = route.tool.terms(call.operation, call.intent, view)
-        return terms.effect(view, route.upstream.effect(call)) is not Effect.READ
+        _, _, effect = route.read(call)
+        return effect is not Effect.READ
 
     def _body(self, route: Route) -> bytes:
         contract, body = route.tool.contract, self.body.encode()

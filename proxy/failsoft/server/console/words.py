@@ -1,12 +1,12 @@
 """The product's terms as a page shows them. Each has a tone, which picks a shape as well as a colour."""
 
-import math
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 from failsoft.context import Checkpoint, Kind
 from failsoft.ledger.disclosure import Turn
 from failsoft.model import Action, Disclosure, Record, Severity, Status, Step
+from failsoft.phrases import counted
 
 
 class Label(NamedTuple):
@@ -108,12 +108,3 @@ def took(seconds: float) -> str:
     if seconds < 0.001:
         return "<1 ms"
     return f"{seconds * 1000:.0f} ms" if seconds < 0.9995 else f"{seconds:.1f} s"
-
-
-def percent(share: float, digits: int = 1) -> str:
-    """Rounded down, so that a rate just short of its target never reads as the target."""
-    return f"{math.floor(round(share * 100 * 10**digits, 6)) / 10**digits:g}%"
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -9,7 +9,7 @@ from collections.abc import Awaitable
 from contextlib import suppress
 from typing import TypeVar
 
-from failsoft.pipeline import Route
+from failsoft.route import Route
 from failsoft.server.caller import Caller
 from failsoft.server.mcp import news
 from failsoft.server.mcp.calls import Calls

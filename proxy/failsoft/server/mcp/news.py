@@ -6,7 +6,7 @@ It is the sidecar's to keep open: clients try again only once or twice, and a se
 import asyncio
 from collections.abc import Callable
 
-from failsoft.pipeline import Route
+from failsoft.route import Route
 from failsoft.server.mcp.request import Visit
 from failsoft.upstream.mcp import rpc
 from failsoft.upstream.mcp.channel import Answer, Failed

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from failsoft.contract import Contract
 from failsoft.contract.credentials import configured
 from failsoft.model import Call, Headers
-from failsoft.pipeline import Route
+from failsoft.route import Route
 from failsoft.server.directions import Directions, call_id, directions
 from failsoft.server.mcp.line import Line
 from failsoft.server.mcp.sessions import Seat
@@ -47,8 +47,7 @@ class Visit:
         return self.route.tool.contract
 
     def call(self, operation: str, body: bytes, said: Directions = _UNSAID) -> Call:
-        """Without the protocol's headers, which say nothing about the question or who asks it."""
-        headers = {name: value for name, value in self.channel.headers.items() if not name.startswith("mcp-")}
+        headers = rpc.unrouted(self.channel.headers)
         headers["content-type"] = "application/json"
         return Call(call_id(), self.contract.tool, "POST", "", "", headers, body, *said, operation, self.channel)
 

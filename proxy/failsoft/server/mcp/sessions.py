@@ -69,8 +69,7 @@ class Sessions:
         self._drop(key)
 
     def _seat(self, id: str, tool: str, headers: Headers, hello: Raw) -> Seat:
-        plain = {name: value for name, value in headers.items() if not name.startswith("mcp-")}
-        seat = self._seats[tool, id, owner(headers)] = Seat(id, tool, plain, Session(hello))
+        seat = self._seats[tool, id, owner(headers)] = Seat(id, tool, rpc.unrouted(headers), Session(hello))
         if len(self._seats) > MOST_SESSIONS:
             idle = (key for key, each in self._seats.items() if not each.running and each is not seat)
             self._drop(next(idle, next(iter(self._seats))))

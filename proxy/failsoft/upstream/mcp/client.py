@@ -49,7 +49,7 @@ class Client:
 
 
 def credentials(headers: Headers) -> dict[str, str]:
-    return {name: value for name, value in headers.items() if credential(name) and not name.startswith("mcp-")}
+    return {name: value for name, value in rpc.unrouted(headers).items() if credential(name)}
 
 
 def owner(headers: Headers) -> str:

@@ -137,8 +137,7 @@ class StreamableHttp:
 
     async def _shake_hands(self, channel: Channel, session: Session) -> Answer:
         """No `Exchange` hears of this: however it fails, the call has not been sent."""
-        headers = {name: value for name, value in channel.headers.items() if not name.startswith("mcp-")}
-        quiet = Channel(headers)
+        quiet = Channel(rpc.unrouted(channel.headers))
         answer = await self._ask(Message("2.0", rpc.own_id(), "initialize", session.hello), quiet, None, None, _SMALL)
         channel.streamed = quiet.streamed
         version = rpc.value(rpc.fields(answer.result).get("protocolVersion"))
@@ -172,7 +171,7 @@ class StreamableHttp:
                 relay.close()
             return Answer(200, message, wire.reply_headers(response)[0])
         except wire.ERRORS as error:
-            raise Failed(wire.failure(error, exchange) if exchange else Verdict(Reason.UNAVAILABLE)) from None
+            raise Failed(wire.failure(error, exchange)) from None
         finally:
             if not response.closed:
                 self._let_go(response)
@@ -244,7 +243,7 @@ class StreamableHttp:
             try:
                 response = await self._wire.request(method, url, headers, body, tls=self._tls, exchange=exchange)
             except wire.ERRORS as error:
-                raise Failed(wire.failure(error, exchange) if exchange else Verdict(Reason.UNAVAILABLE)) from None
+                raise Failed(wire.failure(error, exchange)) from None
             if not (hops_left and (onward := _onward(url, response))):
                 break
             response.close()

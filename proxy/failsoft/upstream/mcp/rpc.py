@@ -164,6 +164,11 @@ def stateless(members: Mapping[str, Any], *, listing: bool) -> dict[str, Any]:
     return {"resultType": "complete", **({"ttlMs": 0, "cacheScope": "private"} if listing else {}), **members}
 
 
+def unrouted(headers: Mapping[str, str]) -> dict[str, str]:
+    """Without the protocol's own headers, which say nothing about the question or who asks it."""
+    return {name: value for name, value in headers.items() if not name.startswith("mcp-")}
+
+
 def routing(method: str, name: str | None = None) -> dict[str, str]:
     """The headers of a stateless request."""
     return {"mcp-protocol-version": STATELESS, "mcp-method": method} | ({"mcp-name": _as_header(name)} if name else {})

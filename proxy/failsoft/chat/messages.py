@@ -1,4 +1,4 @@
-"""How to read messages in the OpenAI chat shape. The agent's side and the sidecar must agree, so both use this.
+"""How to read messages in the OpenAI chat shape.
 
 Messages come from many frameworks and are kept as given, so nothing here trusts a key to be there or of its type.
 """

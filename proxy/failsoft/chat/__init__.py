@@ -1,0 +1,1 @@
+"""What the agent's side and the sidecar must agree on about a model's messages. It imports the model alone."""
