@@ -8,7 +8,7 @@ from fastapi.responses import JSONResponse, Response
 from starlette.routing import compile_path
 
 from failsoft.server import ops
-from failsoft.server.api import context, faults, tools, turns
+from failsoft.server.api import context, docs, faults, tools, turns
 from failsoft.server.rejection import Rejection
 from failsoft.server.services import Services
 
@@ -29,12 +29,14 @@ def build(services: Services) -> FastAPI:
         title="failsoft",
         version=version("failsoft"),
         description=_DESCRIPTION,
+        docs_url=None,
         redoc_url=None,
         responses={status: {"description": meaning} for status, meaning in _RESPONSES.items()},
         exception_handlers={RequestValidationError: _invalid, Rejection: _rejected, 405: _wrong_method},
     )
     for part in (turns, context, tools, faults, ops):
         api.include_router(part.router(services))
+    api.include_router(docs.router)
     return api
 
 
