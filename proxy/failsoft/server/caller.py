@@ -88,7 +88,10 @@ class Caller:
         (status, lines, body), cycle = self._response, self._cycle
         head = _head(status, cycle.default_headers, lines)
         await asyncio.sleep(0)
-        if cycle.flow.write_paused or cycle.disconnected or not cycle.keep_alive or self.scope["method"] == "HEAD":
+        if self._connection.lost:
+            cycle.disconnected = True  # which uvicorn tells only the last of several requests in line
+            return None
+        if cycle.flow.write_paused or not cycle.keep_alive or self.scope["method"] == "HEAD":
             await self.begin(status, lines)
             return await self.write(body)
         cycle.transport.writelines((head, body) if body else (head,))
