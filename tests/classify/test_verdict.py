@@ -252,3 +252,21 @@ def test_any_reply_gets_a_verdict_that_an_envelope_can_carry(status, headers, bo
             text = verdict.data.content.decode()
             if verdict.data.kind == "json":
                 json.loads(text, parse_constant=pytest.fail)
+
+
+def test_a_callers_credential_is_hidden_also_where_the_detail_is_cut_within_it():
+    call = {"headers": {"authorization": "Bearer open-sesame-please"}}
+    for length in range(480, 500):
+        detail = judge({"message": f"{'no ' * 200}"[:length] + " open-sesame-please is refused"}, 401, call=call).detail
+        assert "open" not in detail
+
+
+@pytest.mark.parametrize(
+    ("body", "kind", "reason"),
+    [
+        ('data: 1\n\nevent: error\ndata: {"message": "boom"}\n\n', "Text/Event-Stream; Charset=UTF-8", "partial"),
+        ('{"title": "The cart is locked", "id": 7}', "Application/Problem+JSON", "tool_error"),
+    ],
+)
+def test_a_content_type_means_the_same_in_any_case(body, kind, reason):
+    assert {judge(body, headers={"content-type": each}).reason for each in (kind, kind.lower())} == {reason}

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from failsoft.ledger.disclosure import Report, assess
 from failsoft.model import Degraded, Effect, Reason, Record, Stakes, Status, Step
+from failsoft.phrases import percent
 from failsoft.server.console.chart import SPANS, Chart
-from failsoft.server.console.words import percent
 from failsoft.telemetry.history import CALLS_PER_TURN, FAILURES, TURNS, Count, History, Point
 from failsoft.telemetry.metrics import Metrics
 from failsoft.timing import Clock

@@ -22,8 +22,8 @@ async def test_a_checkpoint_expires_though_its_conversation_goes_on():
 async def test_messages_that_had_to_make_room_are_gone_and_never_someone_elses():
     checkpoints = Checkpoints(MemoryStore(Bounds(list_bytes=30_000)), Clock())
     first, _, last = [await checkpoints.save("c", [user(letter * 10_000)]) for letter in "abc"]
-    assert await checkpoints.messages("c", first.id) is None
-    assert await checkpoints.messages("c", last.id) == [user("c" * 10_000)]
+    assert await checkpoints.read("c", first) is None
+    assert await checkpoints.read("c", last) == [user("c" * 10_000)]
     checkpoints.forget("c")
     await checkpoints.save("c", [user("later")])
     assert await checkpoints.read("c", last) is None

@@ -126,3 +126,9 @@ async def test_a_write_whose_second_hop_cannot_connect_is_not_resent(front, tool
     sidecar = await front(upstream={"follow_to": [other.url]})
     tool.script(moved(303, other.url))
     assert ((await sidecar.call("stock", "POST"))["failure"]["write"], len(tool.seen)) == ("unknown", 1)
+
+
+@pytest.mark.parametrize("coding", ["UTF-8", "none", "Identity"])
+async def test_a_content_encoding_that_names_no_compression_is_passed_over(front, tool, coding):
+    tool.script(coded(coding, b"seven"))
+    assert (await (await front()).call("stock"))["data"] == "seven"

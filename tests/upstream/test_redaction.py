@@ -68,7 +68,7 @@ async def test_the_callers_own_credentials_are_kept_out_of_the_detail(front, too
     tool.script(reply({"message": "Neither sesame-one, sesame-two nor sesame-three opens AB-123456."}, 401))
     headers = {"Authorization": "Bearer sesame-one", "Cookie": "a=1; sid=sesame-two"}
     detail = (await sidecar.call("stock?api_key=sesame-three&sku=AB-123456", headers=headers))["failure"]["detail"]
-    assert detail == "Neither [redacted], [redacted] nor [redacted] opens AB-123456."
+    assert detail == "Neither [secret], [secret] nor [secret] opens AB-123456."
 
 
 async def test_a_description_cannot_show_one(secretive):

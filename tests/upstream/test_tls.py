@@ -105,3 +105,12 @@ async def test_the_contract_in_the_docs_works(serve, new_tool, pem):
     for name, path in {"ca.crt": pem["ca"], "tls.crt": pem["cert"], "tls.key": pem["key"]}.items():
         text = text.replace(f"/etc/failsoft/tls/{name}", path)
     assert (await (await serve(text.replace("https://ledger.internal", tool.url))).call("ledger"))["status"] == "ok"
+
+
+async def test_a_reload_that_reads_the_certificates_again_leaves_an_open_circuit_open(serve, new_tool, pem):
+    tool = await new_tool(reply(status=503), tls=server())
+    sidecar = await serve(contract(tool, ca=pem["ca"]) | {"breaker": {"failures": 1}})
+    await sidecar.call("stock")
+    sidecar.sidecar.reloader.ask()
+    await until(lambda: sidecar.metric("failsoft_reloads_total", result="ok"))
+    assert (await sidecar.call("stock"))["failure"]["reason"] == "circuit_open"

@@ -7,6 +7,7 @@ input, and every repeat in their patterns is bounded too.
 
 import html
 import re
+from collections.abc import Iterable
 
 from failsoft.classify import rawjson
 from failsoft.classify.screening import visible, without_markers
@@ -83,9 +84,12 @@ _PATH = re.compile(
 )
 
 
-def clean(text: str) -> str | None:
-    """The useful sentence of an error, without traces, markup, addresses, paths or secrets."""
-    return scrub(gist(text))
+def clean(text: str, known: Iterable[str] = ()) -> str | None:
+    """The useful sentence of an error, without traces, markup, addresses, paths or secrets, some of them `known`."""
+    sentence = gist(text)
+    for secret in sorted(known, key=len, reverse=True):
+        sentence = sentence.replace(secret, "[secret]")
+    return scrub(sentence)
 
 
 def looks_like_raw_error(text: str) -> bool:

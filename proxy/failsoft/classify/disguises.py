@@ -57,6 +57,7 @@ _SIGNS = frozenset(name for name, role in _ROLES.items() if role not in _QUIET) 
 _IDENTITY = frozenset(name for name, role in _ROLES.items() if role == "identity")
 _PARTIAL = frozenset(name for name, role in _ROLES.items() if role == "partial")
 _RPC = frozenset(("jsonrpc", "id", "result", "error"))
+_MCP_RESULT = frozenset(("isError", "content", "structuredContent", "_meta"))
 _ID_ENDINGS = ("_id", "Id", "ID", "Arn")
 _LONE_ERROR = re.compile(rb'\[\s*+\{\s*+"error"\s*+:\s*+\{[^{}]*+\}\s*+\}\s*+\]')
 _BESIDE_BULK = _RPC | {"errors", "data", "items", "results", "meta", "responseHeader"}
@@ -72,6 +73,8 @@ _SMALL = 1 << 16
 
 def sign(body: Body) -> Sign | None:
     """What a JSON body admits to."""
+    if body.content[0] == 0x22:
+        return Sign.FAILED if is_bare_error(_scalar(body.content) or "") else None
     if body.content[0] != 0x7B:
         return Sign.FAILED if _LONE_ERROR.fullmatch(body.content) else None
     top = body.top if body.top is not None else rawjson.members(body.content, _BESIDE_BULK)
@@ -84,6 +87,8 @@ def sign(body: Body) -> Sign | None:
         return _rpc(top)
     if _is_record(top):
         return None
+    if "isError" in top and top.keys() <= _MCP_RESULT:
+        return Sign.FAILED if _scalar(top["isError"]) is True else None
     whole = body.top is not None
     if found := _Top(top, whole=whole).sign():
         return found
@@ -244,7 +249,7 @@ class _Top:
 
 _BARE = re.compile(
     r"(?i)(?:[45]\d\d\W{1,3})?(?:internal server error|bad gateway|gateway time-?out|too many requests|unauthorized"
-    r"|service (?:temporarily )?unavailable|(?:api )?rate limit exceeded|invalid api key)\W{0,3}"
+    r"|service (?:temporarily )?unavailable|(?:api )?rate limit exceeded|invalid api key|not authenticated)\W{0,3}"
     r"|error(?: executing tool \S{1,128})?: [^\n]{1,400}\s{0,3}"
 )
 

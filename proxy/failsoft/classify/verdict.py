@@ -12,7 +12,7 @@ from failsoft.classify.body import Body, reads_json
 from failsoft.classify.cleaning import clean
 from failsoft.classify.complaint import Complaint
 from failsoft.contract.models import Contract, Rule
-from failsoft.headers import conditional, media_type
+from failsoft.headers import conditional, credentials, media_type
 from failsoft.model import IMPERFECT, Call, Data, Reason, Reply, Verdict
 
 _USABLE = IMPERFECT | {None, Reason.SUSPICIOUS}
@@ -34,7 +34,7 @@ def classify(reply: Reply, call: Call, contract: Contract, *, read: bool) -> Ver
             break
     else:
         verdict = _built_in(body, call, contract, read=read)
-    return verdict if verdict.detail is None else _cleaned(verdict, verdict.detail, contract)
+    return verdict if verdict.detail is None else _cleaned(verdict, verdict.detail, call, contract)
 
 
 def _unparsed(reply: Reply, call: Call, contract: Contract) -> Verdict | None:
@@ -152,9 +152,9 @@ def _failed(body: Body, complaint: Complaint, reason: Reason | None = None, wait
     return Verdict(reason, reply, detail=complaint.message, retry_after=wait)
 
 
-def _cleaned(verdict: Verdict, said: str, contract: Contract) -> Verdict:
-    """Every word of the tool's that leaves in a `detail` passes here."""
-    detail = clean(said)
+def _cleaned(verdict: Verdict, said: str, call: Call, contract: Contract) -> Verdict:
+    """Every word of the tool's that leaves in a `detail` passes here. It may quote the token that it refuses."""
+    detail = clean(said, credentials(call.headers, call.query))
     if detail and contract.reply.untrusted and (screening.gives_orders(said) or screening.gives_orders(detail)):
         detail = None
     return replace(verdict, detail=detail)

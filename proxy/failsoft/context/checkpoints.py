@@ -99,10 +99,6 @@ class Checkpoints:
                 return messages
         return None
 
-    async def messages(self, conversation: str, id: str) -> Sequence[Message] | None:
-        checkpoint = await self.find(conversation, id)
-        return await self.read(conversation, checkpoint) if checkpoint else None
-
     def note_rollback(self, conversation: str, to: Checkpoint, hint: str) -> None:
         entry = _ROLLBACK.encode(Rollback(self._clock.now(), to.id, hint))
         self._store.push(f"rollbacks:{conversation}", entry, limit=KEPT, ttl=TTL)

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 from failsoft.classify import classify, is_stale
 from failsoft.flight import Attempt, Exchange, Flight, Send
-from failsoft.headers import credentials
 from failsoft.model import Action, Effect, Reason, Reply, Verdict
 from failsoft.timing import Countdown
 
@@ -47,12 +46,8 @@ def classified(send: Send) -> Attempt:
 
 
 def judge(flight: Flight, reply: Reply) -> Verdict:
-    """The classifier's verdict, held to this call's age limit, and without the caller's credentials in its detail."""
+    """The classifier's verdict, held to this call's age limit."""
     verdict = classify(reply, flight.call, flight.terms.contract, read=flight.effect is Effect.READ)
-    if detail := verdict.detail:  # it is stored and handed on, and a tool may quote the token that it refuses
-        for secret in credentials(flight.call.headers, flight.call.query):
-            detail = detail.replace(secret, "[redacted]")
-        verdict = replace(verdict, detail=detail[:500])
     if verdict.as_of is None or flight.effect is not Effect.READ:
         return verdict
     if too_old(flight, reply.received - verdict.as_of):

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator
 from failsoft.classify import ends_in_error
 from failsoft.model import Cut
 from failsoft.upstream.pool import Response
-from failsoft.upstream.wire import ERRORS, Undecodable
+from failsoft.upstream.wire import ERRORS, take_coding
 
 _TAIL = 4096
 _DONE = (b"data: [DONE]\n\n", b"data: [DONE]\r\n\r\n")
@@ -15,11 +15,8 @@ _DONE = (b"data: [DONE]\n\n", b"data: [DONE]\r\n\r\n")
 
 def relay(response: Response, headers: dict[str, str], idle: float) -> AsyncIterator[bytes]:
     """The body as it arrives, decompressed. It raises `Cut` if it breaks off, stalls or ends in an error."""
-    coding = headers.pop("content-encoding", "identity").strip().lower()
-    if coding not in ("identity", "gzip", "x-gzip", "deflate"):
-        raise Undecodable
-    chunks = _arriving(response, idle)
-    return _to_its_end(chunks if coding == "identity" else _inflating(chunks))
+    compressed, chunks = take_coding(headers), _arriving(response, idle)
+    return _to_its_end(_inflating(chunks) if compressed else chunks)
 
 
 async def _arriving(response: Response, idle: float) -> AsyncIterator[bytes]:

@@ -80,6 +80,16 @@ def reply_headers(response: Response) -> tuple[dict[str, str], tuple[str, ...]]:
     )
 
 
+def take_coding(headers: dict[str, str]) -> str | None:
+    """Removes `Content-Encoding`, and gives the compression that it names. Some servers put a charset there."""
+    coding = headers.pop("content-encoding", "").strip().lower()
+    if coding in ("", "identity", "none", "utf-8", "utf8"):
+        return None
+    if coding in ("gzip", "x-gzip", "deflate"):
+        return coding
+    raise Undecodable
+
+
 async def read(response: Response, headers: dict[str, str], limit: int) -> bytes:
     """The whole body, decompressed, with `headers` brought in line. No more than `limit` bytes are ever held."""
     chunks: list[bytes] = []
@@ -92,8 +102,7 @@ async def read(response: Response, headers: dict[str, str], limit: int) -> bytes
         if size > limit:
             raise Oversized
     body = b"".join(chunks)
-    coding = headers.pop("content-encoding", "identity").strip().lower() if body else "identity"
-    if coding == "identity":
+    if not (body and (coding := take_coding(headers))):
         return body
     headers.pop("content-length", None)
     try:
@@ -106,9 +115,9 @@ async def read(response: Response, headers: dict[str, str], limit: int) -> bytes
 
 
 def _inflate(body: bytes, coding: str, most: int) -> bytes:
-    if coding in ("gzip", "x-gzip"):
+    if coding != "deflate":
         return gzip.GzipFile(fileobj=io.BytesIO(body)).read(most)
     inflater = zlib.decompressobj()
-    if coding != "deflate" or (len(body := inflater.decompress(body, most)) < most and not inflater.eof):
+    if len(body := inflater.decompress(body, most)) < most and not inflater.eof:
         raise Undecodable
     return body

@@ -19,7 +19,7 @@ async def test_the_sidecar_has_the_checkpoints_and_rollbacks(front):
     await asyncio.to_thread(context.rollback, "Think again.")
     pipeline = sidecar.sidecar.services.pipeline
     checkpoints = Checkpoints(pipeline.store, pipeline.clock)
-    assert await checkpoints.messages("team/1", checkpoint.id) == kept
+    assert await checkpoints.read("team/1", await checkpoints.find("team/1", checkpoint.id)) == kept
     assert [(r.to, r.hint) for r in await checkpoints.rollbacks("team/1")] == [(checkpoint.id, "Think again.")]
 
 
