@@ -246,6 +246,8 @@ class Verdict:
     """For `circuit_open`, the reason that opened the circuit."""
     hurried: bool = False
     """The caller's own deadline cut the attempt short, so it says nothing about the tool."""
+    unsure: bool = False
+    """Whatever its reason, the tool has not said that it did nothing: this is a crash, or may be an echo."""
 
 
 @value

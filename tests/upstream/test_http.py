@@ -132,3 +132,19 @@ async def test_a_write_whose_second_hop_cannot_connect_is_not_resent(front, tool
 async def test_a_content_encoding_that_names_no_compression_is_passed_over(front, tool, coding):
     tool.script(coded(coding, b"seven"))
     assert (await (await front()).call("stock"))["data"] == "seven"
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        reply("Too many requests"),
+        reply("Error: rate limit exceeded on job 7"),
+        reply(body=b"Too many requests", headers={"content-type": "text/plain"}),
+        reply(body=b"Traceback (most recent call last):\nKeyError: 'x'", headers={"content-type": "text/plain"}),
+    ],
+)
+async def test_a_write_whose_success_only_reads_like_an_error_is_neither_resent_nor_denied(front, tool, step):
+    sidecar = await front()
+    tool.script(step)
+    envelopes = [await sidecar.call("stock", "POST", turn="t") for _ in range(2)]
+    assert ([each["failure"].get("write") for each in envelopes], len(tool.seen)) == (["unknown"] * 2, 1)

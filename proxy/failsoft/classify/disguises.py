@@ -73,8 +73,6 @@ _SMALL = 1 << 16
 
 def sign(body: Body) -> Sign | None:
     """What a JSON body admits to."""
-    if body.content[0] == 0x22:
-        return Sign.FAILED if is_bare_error(_scalar(body.content) or "") else None
     if body.content[0] != 0x7B:
         return Sign.FAILED if _LONE_ERROR.fullmatch(body.content) else None
     top = body.top if body.top is not None else rawjson.members(body.content, _BESIDE_BULK)
@@ -94,6 +92,11 @@ def sign(body: Body) -> Sign | None:
         return found
     has_results = not whole or any(map(rawjson.is_container, top.values()))
     return Sign.INCOMPLETE if has_results and _is_incomplete(top) else None
+
+
+def is_error_string(body: Body) -> bool:
+    """Whether a JSON body is one string, and that an error message."""
+    return body.content[0] == 0x22 and is_bare_error(_scalar(body.content) or "")
 
 
 def carries_data(body: Body) -> bool:

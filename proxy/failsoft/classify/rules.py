@@ -35,6 +35,7 @@ _XML_ERROR = re.compile(
 _CLOSING_ERROR = re.compile(
     rb'(?m)^(?:event: ?error\ndata: ?(.+)|(?:data: ?)?(\{"error(?:Detail)?": ?(?:"[^"]|\{"(?:message|code|type)").*))'
 )
+_MASKED = re.compile(rb"(?:(?:: )?Error (?:executing|calling) tool [^\s:]{1,256}){1,8}")
 _WALL = re.compile(r"(?i)(?:^|[|:–-] )(?:(?:sign|log)[ -]?(?:in|on)(?: to .{1,60})?|登录)(?:$| [|:–-])")
 _PASSWORD = re.compile(r"(?i)type=.?password")
 _CHALLENGE = re.compile(r"(?i)just a moment\W*|attention required!.*|access denied")
@@ -147,9 +148,15 @@ def _last_error(content: bytes, separator: bytes) -> re.Match[bytes] | None:
     return _CLOSING_ERROR.search(tail, tail.rfind(separator) + 1)
 
 
+def is_error_document(body: Body) -> bool:
+    return _XML_ERROR.match(body.content) is not None
+
+
 def is_error_text(body: Body) -> bool:
-    """Whether a text is an error and nothing else: an XML error document, a Python or PHP trace, or one line."""
-    content = body.content
-    if _XML_ERROR.match(content) or _TRACE.match(content):
-        return True
-    return len(content) < 1000 and disguises.is_bare_error(body.text)
+    """Whether a text is an error and nothing else: a Python or PHP trace, or one line."""
+    return bool(_TRACE.match(body.content)) or (len(body.content) < 1000 and disguises.is_bare_error(body.text))
+
+
+def is_masked_crash(body: Body) -> bool:
+    """MCP's SDKs answer an exception that nobody caught with the tool's name and no more. It is their 500."""
+    return _MASKED.fullmatch(body.content) is not None

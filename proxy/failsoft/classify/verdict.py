@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from failsoft.classify import disguises, rawjson, rules, screening, shaping, times
 from failsoft.classify.body import Body, reads_json
-from failsoft.classify.cleaning import clean
+from failsoft.classify.cleaning import clean, looks_like_raw_error
 from failsoft.classify.complaint import Complaint
 from failsoft.contract.models import Contract, Rule
 from failsoft.headers import conditional, credentials, media_type
@@ -80,12 +80,16 @@ def _built_in(body: Body, call: Call, contract: Contract, *, read: bool) -> Verd
     reply = body.reply
     if 300 <= reply.status < 400:
         return Verdict(Reason.MALFORMED, reply, caveat="It answered with a redirect that was not followed.")
-    if reply.is_error or not 200 <= reply.status < 300:
+    if reply.is_error and reply.status < 300:
+        return _admitted(body)
+    if not 200 <= reply.status < 300:
         return _failed(body, Complaint.of(body))
     if body.kind != "json":
         return _other_than_json(body, call, contract, read=read) or shaping.shape(None, body, contract, read=read)
     if read and body.content == b"null":
         return Verdict(Reason.BLANK, reply)
+    if disguises.is_error_string(body):
+        return replace(_failed(body, Complaint.of(body)), unsure=True)
     sign = disguises.sign(body)
     if sign is disguises.Sign.INCOMPLETE:
         errors = body.slice(("errors",)) or body.slice(("error",))
@@ -116,7 +120,16 @@ def _other_than_json(body: Body, call: Call, contract: Contract, *, read: bool) 
         if after_data:
             return _partial(body, error, contract, read=read)
         return _failed(body, Complaint.within(rawjson.parse(error)))
-    return _failed(body, Complaint.of(body)) if body.kind == "text" and rules.is_error_text(body) else None
+    if body.kind == "text" and (rules.is_error_document(body) or rules.is_error_text(body)):
+        return replace(_failed(body, Complaint.of(body)), unsure=not rules.is_error_document(body))
+    return None
+
+
+def _admitted(body: Body) -> Verdict:
+    """A failure that the protocol itself marks. It has no status to tell a refusal from a crash."""
+    if rules.is_masked_crash(body):
+        return Verdict(Reason.SERVER_ERROR, body.reply)
+    return replace(_failed(body, Complaint.of(body)), unsure=looks_like_raw_error(body.text))
 
 
 def _partial(body: Body, errors: rawjson.Json | None, contract: Contract, *, read: bool) -> Verdict:

@@ -86,7 +86,7 @@ def _ran_out(exchange: Exchange) -> Reason:
 
 
 def _declined(verdict: Verdict | None) -> bool:
-    if verdict is None or verdict.reply is None:
+    if verdict is None or verdict.reply is None or verdict.unsure:
         return False
     if verdict.reply.interim:
         return True
