@@ -5,7 +5,10 @@ import asyncio
 import pytest
 from yarl import URL
 
+from failsoft.flight import Exchange
+from failsoft.timing import Clock, Countdown
 from failsoft.upstream import Wire
+from failsoft.upstream.wire import ERRORS
 from tests.support import until
 from tests.support.tool import head, raw, reply
 
@@ -92,3 +95,45 @@ async def test_one_connection_carries_replies_of_every_framing_in_turn(front, to
         answers = [await sidecar.request(method, "/tools/stock") for method in methods]
         assert {answer.headers["failsoft-status"] for answer in answers} == {"ok"}
         assert [answers[index].json().get("data") for index in (0, 3, 4, 5)] == [[1], [2], None, ["x" * 10**5]]
+
+
+async def test_what_a_tool_says_unasked_on_an_idle_connection_reaches_no_caller(front, tool):
+    async def twice(seen, writer):
+        await reply({"of": "ada"})(seen, writer)
+        await answered.wait()
+        await reply({"of": "ada", "again": True})(seen, writer)
+        repeated.set()
+
+    answered, repeated = asyncio.Event(), asyncio.Event()
+    tool.script(twice, reply({"of": "bob"}))
+    sidecar = await front()
+    await sidecar.call("stock")
+    answered.set()
+    await repeated.wait()
+    await asyncio.sleep(0.05)
+    assert ((await sidecar.call("stock", "POST"))["data"], len(tool.seen)) == ({"of": "bob"}, 2)
+
+
+async def test_a_request_is_marked_as_having_left_exactly_if_it_did_whenever_it_is_cancelled(pool, tool):
+    marked = set()
+    for rounds in range(6):
+        (await pool.request("GET", URL(tool.url), {}, b"")).close()  # leaves a connection in the pool
+        exchange = Exchange(Countdown(Clock(), 30), {})
+        sending = asyncio.create_task(pool.request("POST", URL(f"{tool.url}/{rounds}"), {}, b"x", exchange=exchange))
+        for _ in range(rounds):
+            await asyncio.sleep(0)
+        sending.cancel()
+        await asyncio.wait([sending])
+        marked |= {f"/{rounds}"} if exchange.left else set()
+    await asyncio.sleep(0.1)
+    assert 0 < len(marked) < 6
+    assert await until(lambda: {seen.target for seen in tool.seen if seen.method == "POST"} == marked)
+
+
+async def test_a_request_whose_connection_closes_before_it_is_written_has_not_left(pool, tool):
+    (await pool.request("GET", URL(tool.url), {}, b"")).close()
+    (protocol,), exchange = pool._parsing, Exchange(Countdown(Clock(), 30), {})
+    asyncio.get_running_loop().call_soon(protocol.transport.close)
+    with pytest.raises(ERRORS):
+        await pool.request("POST", URL(tool.url), {}, b"x", exchange=exchange)
+    assert (exchange.left, len(tool.seen)) == (False, 1)

@@ -111,6 +111,9 @@ class Pool:
         if body or method in _WITH_CONTENT or "content-length" in lines:
             lines["content-length"] = str(len(body))
         connection = await self._connector.connect(origin.request, [], _NO_TIMEOUT)
+        while (idle := connection.protocol) and idle.should_close and idle in self._parsing:
+            connection.close()  # the tool has spoken unasked on it, and that must not pass for this caller's reply
+            connection = await self._connector.connect(origin.request, [], _NO_TIMEOUT)
         try:
             protocol = connection.protocol
             assert protocol is not None
