@@ -13,7 +13,7 @@ from failsoft.server import caller
 from failsoft.server.caller import Caller
 from tests.support import until
 from tests.support.sidecar import raw_request
-from tests.support.tool import reply
+from tests.support.tool import hang, reply
 
 
 def request(path="", *lines, method="GET", version="1.1"):
@@ -119,18 +119,51 @@ async def test_a_caller_that_asks_first_is_told_to_go_on(front, tool, connect):
     assert ((await reader.read())[:12], tool.seen[0].body) == (b"HTTP/1.1 200", b"{}")
 
 
-async def test_an_idle_connection_does_not_hold_on_to_its_last_response(front, monkeypatch):
+async def test_a_caller_that_leaves_has_no_request_sent_that_was_still_in_line(front, tool, connect, caplog):
+    sidecar = await front(upstream={"timeout": "1m"}, deadline="1m")
+    tool.script(hang)
+    _, writer = await connect(sidecar)
+    writer.write(request() + request(method="POST"))
+    await until(lambda: tool.seen)
+    writer.close()
+    await until(lambda: sidecar.metric("failsoft_calls_total", status="abandoned"))
+    assert ([seen.method for seen in tool.seen], caplog.text) == (["GET"], "")
+
+
+@pytest.mark.parametrize(
+    ("line", "body"), [("Content-Length: 2", b"{}"), ("Transfer-Encoding: chunked", b"2\r\n{}\r\n0\r\n\r\n")]
+)
+async def test_an_offer_of_another_protocol_is_declined_and_costs_no_body(front, tool, line, body):
+    offer = "Connection: Upgrade, HTTP2-Settings", "Upgrade: h2c", "HTTP2-Settings: AAEAAEAAAAIAAAAB"
+    sent = request("/a?b=c", *offer, line, method="POST") + body + request("", *offer, "Connection: close")
+    answers = responses(await raw_request((await front()).url, sent), ["POST", "GET"])
+    assert [head.status_code for head, _ in answers] == [200, 200]
+    assert [(seen.target, seen.body, "upgrade" in seen.headers) for seen in tool.seen] == [
+        ("/a?b=c", b"{}", False),
+        ("/", b"", False),
+    ]
+
+
+@pytest.mark.parametrize("sent", [b"CONNECT localhost:1 HTTP/1.1\r\n\r\n", b"\x16\x03\x01\x02\x00"])
+async def test_what_is_no_request_for_the_sidecar_gets_400(front, sent):
+    assert (await raw_request((await front()).url, sent)).startswith(b"HTTP/1.1 400")
+
+
+async def test_neither_a_response_nor_a_closed_connection_waits_for_the_garbage_collector(front, connect, monkeypatch):
     class Watched(Caller):
         def __init__(self, *arguments):
             super().__init__(*arguments)
-            alive.add(self)
+            alive.update((self, self._connection))
 
     alive = weakref.WeakSet()
     monkeypatch.setattr("failsoft.server.Caller", Watched)
-    sidecar = await front()
+    reader, writer = await connect(await front())
     gc.disable()
     try:
-        assert (await sidecar.call("stock"))["status"] == "ok"
+        writer.write(request())
+        await reader.readuntil(b"}}")
+        await until(lambda: len(alive) == 1)
+        writer.close()
         await until(lambda: not alive)
     finally:
         gc.enable()

@@ -35,7 +35,7 @@ def main_app(services: Services) -> ASGIApp:
         except Rejection as no:
             caller.respond(no.status, no.headers.items(), no.body)
         except Gone:
-            return
+            pass
         await caller.finish()
 
     return app

@@ -51,8 +51,12 @@ class Caller:
 
     async def body(self, headers: Headers, limit: int) -> bytes:
         """Refuses one over `limit` before reading it if its length is declared, and else as soon as it is over."""
-        if not self._cycle.more_body and len(self._cycle.body) <= limit:
-            return bytes(self._cycle.body)
+        cycle = self._cycle
+        if not cycle.more_body and len(cycle.body) <= limit:  # all here already: what `receive` would do, and no timer
+            cycle.flow.resume_reading()
+            cycle.message_event.clear()
+            body, cycle.body = bytes(cycle.body), bytearray()
+            return body
         _check_size(int(headers.get("content-length", 0)), limit)
         chunks: list[bytes] = []
         size, more = 0, True
@@ -83,30 +87,34 @@ class Caller:
         A write to a socket leaves the processor's caches cold for the Python that follows it. So the calls of one
         round all do their work first, and then all write: under load, that takes a tenth off each.
         """
-        if self._response is None:
-            return None
-        (status, lines, body), cycle = self._response, self._cycle
-        head = _head(status, cycle.default_headers, lines)
-        await asyncio.sleep(0)
-        if self._connection.lost:
-            cycle.disconnected = True  # which uvicorn tells only the last of several requests in line
-            return None
-        if cycle.flow.write_paused or not cycle.keep_alive or self.scope["method"] == "HEAD":
+        cycle = self._cycle
+        if self._response:
+            status, lines, body = self._response
+            head = _head(status, cycle.default_headers, lines)
+            if cycle.keep_alive and self.scope["method"] != "HEAD":
+                await asyncio.sleep(0)
+                if cycle.keep_alive and not (self._connection.lost or cycle.flow.write_paused):
+                    cycle.transport.writelines((head, body) if body else (head,))
+                    cycle.response_started = cycle.response_complete = True
+                    cycle.on_response()
+                    return
             await self.begin(status, lines)
-            return await self.write(body)
-        cycle.transport.writelines((head, body) if body else (head,))
-        cycle.response_started = cycle.response_complete = True
-        return cycle.on_response()
+            await self.write(body)
+        cycle.disconnected |= self._connection.lost  # uvicorn tells only the last of several requests in line
 
     async def begin(self, status: int, headers: Lines) -> None:
         """The head of a response whose body is to be written piece by piece."""
         self.begun = True
         lines = [(name.encode(), value.encode("utf-8", "surrogateescape")) for name, value in headers]
-        await self.send({"type": "http.response.start", "status": status, "headers": lines})
+        await self._send({"type": "http.response.start", "status": status, "headers": lines})
 
     async def write(self, piece: bytes = b"", *, more: bool = False) -> None:
         """A response that never gets its last piece is aborted, so that the caller knows it for cut."""
-        await self.send({"type": "http.response.body", "body": piece, "more_body": more})
+        await self._send({"type": "http.response.body", "body": piece, "more_body": more})
+
+    async def _send(self, message: Message) -> None:
+        if not self._connection.lost:
+            await self.send(message)
 
     def __enter__(self) -> None:
         connection = self._connection

@@ -1,8 +1,9 @@
-"""What the doors need of a connection, and uvicorn does not give: bounds on a request's head, and word of its end."""
+"""What the doors need of a connection, and uvicorn does not give: limits, word of its end, and every body."""
 
 import asyncio
 from collections.abc import Callable
 
+from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 LARGEST_HEAD = 256 << 10
@@ -26,16 +27,42 @@ class Connection(HttpToolsProtocol):
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)
         self._alarm.cancel()
-        self.lost, self.app_state = True, {}  # which leaves no cycle for the collector
+        self.lost = True
         if self.watcher:
             self.watcher()
+        self.pipeline.clear()
+        self.app_state, self.scope, self.cycle = {}, None, None  # type: ignore[assignment]  # each points back here
 
     def data_received(self, data: bytes) -> None:
         self._held += len(data)
-        super().data_received(data)
+        while data:
+            data = self._parse(data)
         if self._held > LARGEST_HEAD and not self.transport.is_closing():
             self.transport.write(b"HTTP/1.1 431 Request Header Fields Too Large\r\ncontent-length: 0\r\n\r\n")
             self.transport.close()
+
+    def _parse(self, data: bytes) -> bytes:
+        """Gives what is to be parsed afresh: a request that offers another protocol, without that offer.
+
+        Java's client makes one by default, and the parser would skip its body.
+        """
+        try:
+            self.parser.feed_data(data)
+            return b""
+        except HttpParserUpgrade as offer:
+            if (method := self.parser.get_method()) != b"CONNECT":
+                start = b"%b %b HTTP/%b\r\n" % (method, self.url, self.parser.get_http_version().encode())
+                lines = [b"%b: %b\r\n" % line for line in self.headers if line[0] != b"upgrade"]
+                self.parser = HttpRequestParser(self)
+                return b"".join([start, *lines, b"\r\n", data[offer.args[0] :]])
+        except HttpParserError:
+            pass
+        self.send_400_response("Invalid HTTP request received.")
+        return b""
+
+    def _should_upgrade(self) -> bool:
+        """Makes uvicorn leave a request with such an offer alone."""
+        return True
 
     def on_body(self, body: bytes) -> None:
         self._held = 0

@@ -32,8 +32,10 @@ def send_envelope(caller: Caller, links: Links, result: Result) -> None:
 
 async def send_raw(caller: Caller, links: Links, result: Result, *, rewrite: bool) -> None:
     record, reply = result.record, result.reply
-    if caller.begun:  # a stream. One that was cut must not get its end
-        return await caller.write() if record.source else None
+    if caller.begun:
+        if record.source:  # else the stream was cut, and is left without an end so that the caller knows
+            await caller.write()
+        return None
     if reply is None or not _passes_whole(record, reply):
         assert record.failure
         wait = record.failure.retry_after
