@@ -84,15 +84,3 @@ def test_several_faults_are_named_at_once():
 
 def test_without_a_schema_anything_passes():
     assert check_request(request_view(Call("c", "shop", body=b"{")), contract()) is None
-
-
-@pytest.mark.parametrize(
-    ("path", "seen"),
-    [
-        ("//checkout", "/checkout"),
-        ("/./cart/%2E//checkout/", "/cart/checkout/"),
-        ("/https://example.com/.well-known", "/https://example.com/.well-known"),
-    ],
-)
-def test_a_doubled_slash_does_not_slip_past_a_test_of_the_path(path, seen):
-    assert request_view(Call("c", "shop", path=path))["path"] == seen

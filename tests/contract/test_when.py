@@ -55,3 +55,11 @@ def test_a_selector_picks_a_value_or_none(source, value):
 def test_a_selector_that_could_never_work_is_refused(source):
     with pytest.raises(ValueError, match=r"select|JMESPath"):
         ReplySelector(source)
+
+
+@pytest.mark.parametrize(
+    ("sent", "tested"),
+    [("//checkout", "/checkout"), ("/./cart/.//checkout/", "/cart/checkout/"), ("/file:///a/.b", "/file:///a/.b")],
+)
+def test_a_doubled_slash_does_not_slip_past_a_test_of_the_path(sent, tested):
+    assert RequestWhen({"path": tested})({"path": sent})

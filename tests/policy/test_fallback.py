@@ -79,3 +79,10 @@ async def test_writes_and_denied_callers_get_none(method, step):
     rig = rig_with()
     rig.tool.script(step)
     assert ((await rig.call(method))["status"], rig["spare"].seen) == ("refused", [])
+
+
+@virtual
+async def test_a_rebuilt_path_holds_the_callers_own_as_it_came():
+    rig = rig_with({"request": {"path": "/v2{path}"}})
+    await rig.call(path="/a//b%2F%2Fc")
+    assert sent(rig).path == "/v2/a//b%2F%2Fc"

@@ -1,6 +1,5 @@
 """A call as selectors and `request.schema` see it."""
 
-import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 from urllib.parse import parse_qsl, unquote
@@ -14,8 +13,6 @@ from failsoft.headers import media_type
 from failsoft.model import Call, Reason, Verdict
 
 _FORM = "application/x-www-form-urlencoded"
-_IDLE_SEGMENTS = re.compile(r"(?<!:)/(?:\.?/)+")
-"""Servers read `//checkout` and `/./checkout` as `/checkout`, so its intent must too. A URL in a path stays whole."""
 _SCALARS = {"integer": (int,), "number": (int, float), "boolean": (bool,)}
 
 
@@ -46,7 +43,7 @@ class _RequestView(Mapping[str, Any]):
             case "method":
                 return self.call.method
             case "path":
-                return _IDLE_SEGMENTS.sub("/", unquote(self.call.path)) or "/"
+                return unquote(self.call.path) or "/"
             case "query":
                 return _fields(self.call.query)
             case "headers":

@@ -157,7 +157,8 @@ class When(Parsed):
     def _clause(self, source: str, test: Any) -> tuple[Selector, Test]:
         try:
             selector = self.SELECTOR(source)
-            return selector, _test(test, _EQUALITIES.get(selector.path[0] if selector.path else "", _equals))
+            holds = _test(test, _EQUALITIES.get(selector.path[0] if selector.path else "", _equals))
+            return selector, _on_the_plain_path(holds) if selector.path == ("path",) else holds
         except ValueError as error:
             raise ClauseError(source, str(error)) from None
 
@@ -171,6 +172,11 @@ class ReplyWhen(When):
 
 class RequestWhen(When):
     SELECTOR = RequestSelector
+
+
+def _on_the_plain_path(holds: Test) -> Test:
+    """Servers read `//checkout` and `/./checkout` as `/checkout`, so its intent must too. `https://` stays."""
+    return lambda path: holds(path and re.sub(r"(?<![:/])/(?:\.?/)+", "/", path))
 
 
 def _equals(spec: Any) -> Test:

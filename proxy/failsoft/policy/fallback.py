@@ -56,7 +56,7 @@ def _rebuild(flight: Flight, spec: Fallback) -> Call | None:
         headers.pop("content-encoding", None)
     elif request.method in ("GET", "HEAD"):
         body = b""
-    path = call.path if request.path is None else _fill(request.path, view)
+    path = call.path if request.path is None else _fill(request.path, view, call.path)
     if path is None or climbs(path):
         return None
     return replace(
@@ -75,16 +75,18 @@ def _rebuild(flight: Flight, spec: Fallback) -> Call | None:
     )
 
 
-def _fill(template: str, view: View) -> str | None:
+def _fill(template: str, view: View, own_path: str) -> str | None:
     """Each value stays inside its one segment, so that a caller's text can't choose another resource."""
     parts = _HOLE.split(template)
     for index, part in enumerate(parts):
         if index % 2 == 0:
             parts[index] = quote(part, safe=IN_A_PATH)
+        elif part.strip() == "path":
+            parts[index] = own_path or "/"
         elif (value := _selector(part.strip())(view)) in (None, "", "."):
             return None
         else:
-            parts[index] = quote(_text(value), safe="/" if part.strip() == "path" else "")
+            parts[index] = quote(_text(value), safe="")
     path = "".join(parts).lstrip("/")
     return f"/{path}" if path else ""
 
