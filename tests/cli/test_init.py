@@ -17,7 +17,7 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     ("name", "url"),
-    [("stock", URL), ("库存", "http://[::1]:9000/a,b?q={x}"), ("null", URL + "/${a}:"), ("1.10", URL), ("refund", URL)],
+    [("stock", URL), ("库存", "http://[::1]:9000/a,b"), ("null", URL + "/${a}:"), ("1.10", URL), ("refund", URL)],
 )
 def test_a_draft_passes_a_strict_check_and_loads_as_it_was_given(name, url):
     assert f"failsoft serve {shlex.quote(f'{name}.yaml')}" in run("init", name, url, "--preset", "github").stdout
@@ -69,6 +69,8 @@ def test_a_credential_stays_out_of_the_file_and_the_output(url):
         (("../x", URL), "NAME"),
         (("_agent", URL), "agent-wide"),
         (("x", "example.com"), "full URL"),
+        (("x", URL + "/cities/{id}"), "before the part that varies"),
+        (("x", URL, "--header", "X-Api-Key: k"), "upstream.headers"),
         (("x", URL + "\nstakes: low"), "full URL"),
         (("x", URL, "--preset", "githb"), "did you mean `github`?"),
     ],
@@ -77,3 +79,9 @@ def test_bad_arguments_write_nothing(arguments, said):
     result = run("init", *arguments)
     assert (result.exit_code, list(Path().iterdir())) == (1, [])
     assert said in result.stderr
+
+
+def test_a_sample_query_becomes_the_example_and_not_every_calls_query():
+    run("init", "weather", URL + "?city=S%C3%A3o+Paulo&q=${x},%22y%22&empty=")
+    contract = load(Path()).tools["weather"].contract
+    assert (contract.upstream.url, contract.example.query) == (URL, {"city": "São Paulo", "q": '${x},"y"', "empty": ""})

@@ -28,6 +28,7 @@ def only(folder, text, env=None, **others):
         (contract("description: 'open\nowner: me"), 3, "close the quote"),
         (contract("retry: {attempts: 2\nowner: me"), 3, "close each bracket"),
         (contract('description: "\\d"'), 3, "single quotes"),
+        (contract("failures: {default: {user_action: Sorry, try later.}}"), 3, "text that holds a comma"),
         (contract("owner: *nobody"), 3, "no anchor"),
         (contract("x-a: &a [*a]"), 3, "no anchor"),
         (contract("owner: !env X"), 3, "tags are not read"),

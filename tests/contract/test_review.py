@@ -3,6 +3,8 @@ from failsoft.contract.review import review
 from failsoft.model import HELD, Reason
 from tests.contract.support import contract, write, write_examples
 
+UNDATED = " (by the fetch or an Age header: there is no reply.as_of)"
+
 
 def tables(folder, name="t", env=None):
     report = examine(folder, env or {})
@@ -62,8 +64,14 @@ def test_an_unset_variable_is_shown_as_itself_and_not_as_a_default(tmp_path):
         dict(table.facts) for table in tables(write(tmp_path, t=text, _agent="defaults: {deadline: ${D}}"))
     )
     assert plain["Upstream"] == "an address that depends on ${URL}"
-    assert (plain["Data age"], plain["Time"]) == ("never used after ${AGE}", "${D} for a call, 10s for an attempt")
-    assert (intent["Data age"], intent["Time"]) == ("never used after 1m", "${SOON} for a call, 10s for an attempt")
+    assert (plain["Data age"].removesuffix(UNDATED), plain["Time"]) == (
+        "never used after ${AGE}",
+        "${D} for a call, 10s for an attempt",
+    )
+    assert (intent["Data age"].removesuffix(UNDATED), intent["Time"]) == (
+        "never used after 1m",
+        "${SOON} for a call, 10s for an attempt",
+    )
 
 
 def test_no_secret_is_in_it(tmp_path):
@@ -74,3 +82,10 @@ def test_no_secret_is_in_it(tmp_path):
     )
     write(tmp_path, t=text, _agent="escalation: {url: 'https://hooks/hunter6'}")
     assert "hunter" not in repr(tables(tmp_path, env={"TOKEN": "hunter7"}))
+
+
+def test_it_says_which_parameters_no_call_can_choose_and_that_nothing_dates_the_data(tmp_path):
+    text = "tool: t\nupstream: {url: 'http://t/v1?city=Oslo'}\nmax_age: 1h"
+    facts = dict(tables(write(tmp_path, t=text))[0].facts)
+    assert facts["Upstream"] == "http://t, always with the contract's own city"
+    assert facts["Data age"] == f"never used after 1h{UNDATED}"

@@ -29,8 +29,10 @@ def init(
     ] = None,
 ) -> None:
     """Draft a commented contract for a tool."""
-    if not mcp and (header or env or len(target) > 1):
-        fail("a command, --header and --env are for MCP servers: add --mcp")
+    if not mcp and (env or len(target) > 1):
+        fail("a command and --env are for MCP servers: add --mcp")
+    if not mcp and header:
+        fail("--header is for asking an MCP server (--mcp): for an HTTP tool, fill in the draft's upstream.headers")
     if mcp and preset:
         fail("a preset knows a vendor's HTTP API, not its MCP server: leave out --preset")
     try:
@@ -40,7 +42,7 @@ def init(
             text, variables = draft_mcp(name, target, header or (), env or ())
         else:
             draft = draft_http(name, target[0], preset)
-            about = "the URL: it has a credential, so it is not in the file"
+            about = "the URL, which has a credential. Leave out any parameter that calls choose"
             text, variables = draft.text, {draft.variable: about} if draft.variable else {}
     except ValueError as error:
         fail(str(error))

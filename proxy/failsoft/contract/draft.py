@@ -4,7 +4,7 @@ import json
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -13,6 +13,8 @@ from failsoft.contract.values import Name, is_http_url
 
 # Webhooks and bot APIs keep their key in the path, where no name gives it away.
 _KEY_IN_PATH = re.compile(r"/(?=[^/]*[a-z])(?=[^/]*[A-Z])(?=[^/]*\d)[\w:-]{24,}(/|$)")
+
+_PLACEHOLDER = re.compile(r"(?<!\$)\{\w+\}")
 
 _HTTP = """\
 # What happens when {name} fails. `failsoft show` prints this as a table to review.
@@ -24,8 +26,9 @@ upstream:
   # headers: {{Authorization: "Bearer ${{{prefix}_TOKEN}}"}}
   timeout: 10s      # one attempt
 deadline: 30s       # the whole call
-{preset}# effect: read      # by default GET, HEAD and OPTIONS read, and the rest write
-# max_age: 24h      # no older data is ever returned, even if it is live
+{example}{preset}# effect: read      # by default GET, HEAD and OPTIONS read, and the rest write
+# reply: {{as_of: body.updated_at, schema: {{type: object}}}}    # where its data is dated; what else is a failure
+# max_age: 24h      # no older data is returned; without as_of, age counts from the fetch
 cache: {{keep: 1h}}   # how long a copy may stand in
 failures:
   # Severity: recoverable (mend it or refuse), disclose (a substitute is fine,
@@ -50,9 +53,19 @@ def draft_http(name: str, url: str, preset: str | None = None) -> Draft:
     if preset is not None:
         presets.preset(preset)
     written, variable = url_to_write(name, url)
+    base, _, query = credentials.bare(url.strip()).partition("?")
+    if _PLACEHOLDER.search(base):
+        raise ValueError("URL must end before the part that varies: each call adds the rest of its path")
+    example = ""
+    if query and not variable:  # in `upstream.url`, a sample's values would replace every caller's
+        sample = json.dumps(dict(parse_qsl(query, keep_blank_values=True)), ensure_ascii=False).replace("${", "$${")
+        written = scalar(base)
+        example = f"example: {{query: {sample}}}    # what every call must send goes in upstream.url\n"
     line = f"preset: {preset}\n" if preset else ""
-    text = _HTTP.format(name=name, tool=scalar(name), url=written, prefix=variable_prefix(name), preset=line)
-    return Draft(text, variable)
+    prefix = variable_prefix(name)
+    return Draft(
+        _HTTP.format(name=name, tool=scalar(name), url=written, prefix=prefix, example=example, preset=line), variable
+    )
 
 
 def check_name(name: str) -> None:

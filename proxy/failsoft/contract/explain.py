@@ -129,6 +129,8 @@ def _unknown(model: type[Section], key: Key, at: str, value: Any) -> Mistake:
     start = f"unknown reason `{shown(name)}`" if "default" in siblings else f"unknown key `{at}`"
     if "\xa0" in name:
         return Mistake(key, f"{start}: replace its no-break spaces with plain ones", name.strip())
+    if " " in name and ":" not in name and value is None:  # inside {...}, a comma ends the text before it
+        return Mistake(key, f"{start}: put quotes around text that holds a comma")
     if ":" in name:
         return Mistake(key, f"{start}: put a space after the colon", name.partition(":")[0])
     for meant, mend in _guesses(model, key, siblings, isinstance(value, dict)):

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import PurePath
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 from failsoft.contract.credentials import is_credential
 from failsoft.contract.document import STAND_IN
@@ -95,7 +95,7 @@ class Facts:
         return f"when {describe(when)}, or {by_name}" if when else by_name
 
     def _upstream(self) -> str:
-        """A path, a query or an argument may hold a credential that no name gives away, so none is shown."""
+        """A path, a query's value or an argument may hold a credential that no name gives away, so none is shown."""
         contract = self.terms.contract
         if contract.upstream.command:
             return f"MCP server run by {PurePath(contract.upstream.command[0]).name}"
@@ -103,7 +103,10 @@ class Facts:
         origin = f"{url.scheme}://{url.netloc.rpartition('@')[2]}"
         if STAND_IN in origin and (variable := self._unknown("upstream", "url")):
             origin = f"an address that depends on {variable}"
-        return f"MCP server at {origin}" if contract.protocol == "mcp" else origin
+        if contract.protocol == "mcp":
+            return f"MCP server at {origin}"
+        fixed = ", ".join(dict(parse_qsl(url.query)))
+        return f"{origin}, always with the contract's own {fixed}" if fixed else origin
 
     def _effect(self) -> str:
         contract = self.terms.contract
@@ -125,7 +128,9 @@ class Facts:
         freshness, max_age = self.terms.contract.freshness, self.terms.contract.max_age
         moot = freshness is not None and max_age is not None and freshness >= max_age
         limits = {"stale after": "" if moot else self._value("freshness"), "never used after": self._value("max_age")}
-        return ", ".join(f"{label} {limit}" for label, limit in limits.items() if limit) or "no limit"
+        stated = ", ".join(f"{label} {limit}" for label, limit in limits.items() if limit)
+        undated = "" if self.terms.contract.reply.as_of else " (by the fetch or an Age header: there is no reply.as_of)"
+        return stated + undated if stated else "no limit"
 
     def _fallback(self) -> str | None:
         fallback = self.terms.contract.fallback

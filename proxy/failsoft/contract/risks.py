@@ -9,7 +9,7 @@ from failsoft.contract import credentials
 from failsoft.contract.conflicts import tunings
 from failsoft.contract.document import STAND_IN
 from failsoft.contract.models import Agent, Behaviour, Contract, Escalation, Upstream
-from failsoft.contract.problems import Finding, Key
+from failsoft.contract.problems import Finding, Key, nearest
 from failsoft.contract.shape import dotted
 from failsoft.contract.terms import Terms, Tool
 from failsoft.contract.values import format_duration
@@ -21,6 +21,13 @@ _WRITES = re.compile(
 )
 _REPEATABLE = ("delete", "remove", "update", "cancel", "write")
 _READS = re.compile(r"status|history|list|search|lookup|policy|info|details?|quote|rates?|check|preview|catalog", re.I)
+_KEYWORDS = {
+    word.lower(): word
+    for word in (
+        *("type", "required", "properties", "additionalProperties", "items", "enum", "const", "pattern", "format"),
+        *("minimum", "maximum", "minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties"),
+    )
+}
 _PRIVATE_NAMES = (".localhost", ".local", ".internal", ".svc", ".test")
 
 
@@ -47,6 +54,7 @@ def in_contract(written: Contract, tool: Tool, tools: Mapping[str, Tool]) -> Ite
     yield from _in_the_clear(tool.contract.upstream, "upstream")
     yield from _crossing(written, ())
     yield from _effects(written)
+    yield from _schemas(written)
     yield from _unused(written, tool)
     said = set()
     for terms in tool.variants.values():
@@ -102,6 +110,25 @@ def _effects(written: Contract) -> Iterator[Finding]:
         if effect is Effect.READ or not (verb[1] in _REPEATABLE or written.idempotency_header):
             message = f"`{name}` sounds like a write, and `effect: {effect}` lets it be repeated: use `effect: write`"
             yield Finding(key, message)
+
+
+def _schemas(written: Contract) -> Iterator[Finding]:
+    """JSON Schema passes over a keyword that it does not know, so a misspelt one checks nothing."""
+    for key, tuning in tunings(written):
+        if isinstance(tuning, Behaviour):
+            for side, schema in (("request", tuning.request.schema_), ("reply", tuning.reply.schema_)):
+                yield from _misspelt(schema and schema.source, (*key, side, "schema"))
+
+
+def _misspelt(schema: object, at: Key) -> Iterator[Finding]:
+    for name, value in schema.items() if isinstance(schema, Mapping) else ():
+        if name in ("properties", "$defs") and isinstance(value, Mapping):
+            for field, inner in value.items():
+                yield from _misspelt(inner, (*at, name, field))
+        elif name == "items":
+            yield from _misspelt(value, (*at, name))
+        elif name not in _KEYWORDS.values() and (meant := nearest(name, _KEYWORDS, 0.85)):
+            yield Finding((*at, name), f"`{name}` means nothing in a JSON Schema: did you mean `{_KEYWORDS[meant]}`?")
 
 
 def _unused(written: Contract, tool: Tool) -> Iterator[Finding]:
