@@ -161,3 +161,8 @@ def test_the_agents_side_loads_nothing_of_the_server_nor_any_framework():
     assert {name.split(".")[1] for name in loaded if name.startswith("failsoft.")} == {"chat", "client", "model"}
     heavy = {"pydantic", "aiohttp", "fastapi", "starlette", "uvicorn", "msgspec", "redis", "requests", "httpx2", "mcp"}
     assert not loaded & (heavy | {"agents", "pydantic_ai", "langchain", "langgraph"})
+
+
+def test_an_option_that_a_call_does_not_take_is_named_beside_those_that_it_does():
+    with failsoft.Client() as client, pytest.raises(TypeError, match=r"no `timeout`, only .*deadline"):
+        client.get("stock", timeout=3)

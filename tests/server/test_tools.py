@@ -185,3 +185,14 @@ async def test_a_reply_header_that_cannot_be_passed_on_does_not_cost_the_answer(
     tool.script(reply({"id": 1}, 201, [line]))
     response = await (await front()).post("/tools/stock")
     assert (response.status_code, line[0] in response.headers) == (200, False)
+
+
+async def test_a_call_to_a_tool_without_a_contract_is_counted_and_logged(front, caplog):
+    sidecar = await front()
+    for path in ("/tools/stok", "/mcp/stock", "/v1/tools/stok", "/tools/stock"):
+        await sidecar.get(path)
+    assert (await sidecar.metric("failsoft_unknown_tools_total"), "http tool 'stok'" in caplog.text) == (2, True)
+
+
+async def test_the_model_is_not_asked_to_revise_a_call_that_lacks_the_token(front):
+    assert (await (await front(settings={"token": "sesame"})).call("stock"))["failure"]["next"] == "stop"

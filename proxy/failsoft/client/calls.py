@@ -107,6 +107,8 @@ class BaseClient:
 
     def _call(self, turn: BaseTurn | None, method: str, tool: str, path: str, options: Options) -> Call:
         """The sidecar is told how long we will wait, less our patience. So it answers first, whatever the contract."""
+        if unknown := options.keys() - Options.__optional_keys__:
+            raise TypeError(f"A call takes no `{min(unknown)}`, only {', '.join(Options.__annotations__)}.")
         rest: dict[str, Any] = dict(options)
         deadline = rest.pop("deadline", None)
         deadline = self.deadline if deadline is None else _seconds("deadline", deadline)

@@ -1,6 +1,7 @@
 """What the doors share."""
 
 import asyncio
+import logging
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 
@@ -9,6 +10,8 @@ from failsoft.route import Route
 from failsoft.server.guard import Guard
 from failsoft.server.rejection import Rejection
 from failsoft.telemetry.metrics import Metrics
+
+log = logging.getLogger(__name__)
 
 _DOORS = {"http": "tools", "mcp": "mcp"}
 
@@ -24,6 +27,9 @@ class Services:
     def route(self, tool: str, protocol: str | None = None) -> Route:
         """The route of a tool that speaks `protocol`, or a 404 that says where to look."""
         route = self.pipeline.routes.get(tool)
+        if protocol and (route is None or route.tool.contract.protocol != protocol):
+            self.metrics.unknown_tools += 1  # a contract that was not deployed is an outage that no turn shows
+            log.warning("a call named the %s tool %r, which has no contract", protocol, tool[:128])
         if route is None:
             near = get_close_matches(tool[:128], self.pipeline.routes, 1)
             hint = f" Did you mean {near[0]}?" if near else " GET /v1/tools lists those that have one."

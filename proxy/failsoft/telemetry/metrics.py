@@ -59,6 +59,7 @@ class Metrics(Collector):
         self.turns: Counter[tuple[str, ...]] = Counter()
         self.reloads: Counter[str] = Counter()
         self.reload_ok = True
+        self.unknown_tools = 0
         self._degraded = {stakes: Window(pipeline.clock, 3600, 60) for stakes in Stakes}
         self._disclosed = {stakes: Window(pipeline.clock, 3600, 60) for stakes in Stakes}
         self._rates: Mapping[Stakes, float] = {}
@@ -143,6 +144,7 @@ class Metrics(Collector):
         hand_offs = [(("ok",), pipeline.hand_offs.delivered), (("failed",), pipeline.hand_offs.failed)]
         reloads = (((result,), self.reloads[result]) for result in ("ok", "failed"))
         yield family("hand_offs_total", "Hand-offs sent to the webhook.", "result", hand_offs)
+        yield family("unknown_tools_total", "Calls to a tool without a contract.", "", [((), self.unknown_tools)])
         yield family("reloads_total", "Reloads of the contracts.", "result", reloads)
         yield family("reload_ok", "0 while the files are broken and older contracts run.", "", [((), self.reload_ok)])
         yield family("contracts", "Contracts in force.", "", [((), len(pipeline.routes))])
