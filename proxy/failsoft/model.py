@@ -11,6 +11,7 @@ from collections.abc import AsyncIterator, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from enum import StrEnum
+from functools import lru_cache
 from typing import Any, Literal, Protocol, Self, TypeVar, dataclass_transform
 
 T = TypeVar("T")
@@ -422,5 +423,6 @@ def moment(seconds: float) -> datetime:
     return datetime.fromtimestamp(seconds // 1, UTC)
 
 
+@lru_cache(256)  # an answer from a copy spells out the same second three times
 def iso(time: datetime) -> str:
     return time.astimezone(UTC).isoformat().replace("+00:00", "Z")

@@ -57,7 +57,7 @@ def substitute(flight: Flight, failed: Verdict, row: Row, action: Action, given:
         failed.cause,
     )
     own = _degraded(flight, failed.reason, row.user_action, given.verdict.as_of)
-    degraded = Degraded.merge([own, given.degraded])
+    degraded = Degraded.merge([own, given.degraded]) if given.degraded else own
     return Outcome(Status.DEGRADED, given.verdict, given.source, failure, degraded, given.substitute)
 
 

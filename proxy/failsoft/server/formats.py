@@ -19,6 +19,9 @@ _ABOUT_THEIR_BODY = _OURS | {
 }
 
 
+_OF_A_SUCCESS = ("cache-control", "expires")
+_OF_A_COPY = (*_OF_A_SUCCESS, "age")
+"""These speak of the time when a reply was fresh."""
 _JSON = ("content-type", "application/json")
 
 
@@ -83,9 +86,8 @@ def _status(record: Record, failure: Failure) -> int:
 
 
 def _passed(record: Record, reply: Reply, links: Links, dropped: frozenset[str]) -> Lines:
-    if record.failure:  # a copy's headers speak of the time when it was fresh
-        dropped |= {"cache-control", "expires", *(("age",) if record.source is Source.CACHE else ())}
-    lines = [line for line in reply.headers.items() if line[0] not in dropped]
+    untrue = _OF_A_COPY if record.source is Source.CACHE else _OF_A_SUCCESS if record.failure else ()
+    lines = [line for line in reply.headers.items() if line[0] not in dropped and line[0] not in untrue]
     if not ADDRESSES.isdisjoint(reply.headers):
         lines = [(name, links.header(record, name, value) if name in ADDRESSES else value) for name, value in lines]
     if reply.cookies and record.source is not Source.FALLBACK:  # another tool's cookie would be sent to this one
