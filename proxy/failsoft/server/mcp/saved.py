@@ -7,9 +7,11 @@ there it is written once and then pushed out by the very copies that are useless
 from collections.abc import Mapping
 from typing import Any
 
+from msgspec import Raw
+
 from failsoft.contract import Contract
 from failsoft.model import Identity
-from failsoft.store import Bounds, MemoryStore, Store
+from failsoft.store import Bounds, Codec, MemoryStore, Store
 from failsoft.timing import Clock
 from failsoft.upstream.mcp import rpc
 from failsoft.upstream.mcp.rpc import Fields, Message
@@ -19,6 +21,7 @@ METHODS = frozenset(
 )
 KEEP = 7 * 86400.0
 NOTICE = "failsoft/notice"
+_RESULT = Codec(Raw)
 _UNLISTED = "Its server is out of reach, so its own description is not known."
 
 
@@ -29,11 +32,11 @@ class Saved:
 
     def keep(self, asked: Identity, result: bytes, since: float) -> None:
         for store in self._stores:
-            store.put(asked.call, result, stamp=since, ttl=KEEP)
+            store.put(asked.call, _RESULT.encode(Raw(result)), stamp=since, ttl=KEEP)
 
     async def find(self, asked: Identity) -> Fields | None:
         for store in self._stores:
-            if result := await store.get(asked.call, [_scope(asked)]):
+            if result := _RESULT.decode(await store.get(asked.call, [_scope(asked)])):
                 return rpc.fields(result)
         return None
 
