@@ -120,9 +120,11 @@ def _other_than_json(body: Body, call: Call, contract: Contract, *, read: bool) 
         if after_data:
             return _partial(body, error, contract, read=read)
         return _failed(body, Complaint.within(rawjson.parse(error)))
-    if body.kind == "text" and (rules.is_error_document(body) or rules.is_error_text(body)):
-        return replace(_failed(body, Complaint.of(body)), unsure=not rules.is_error_document(body))
-    return None
+    if body.kind != "text":
+        return None
+    if rules.is_error_document(body):
+        return _failed(body, Complaint.of(body))
+    return replace(_failed(body, Complaint.of(body)), unsure=True) if rules.is_error_text(body) else None
 
 
 def _admitted(body: Body) -> Verdict:

@@ -90,8 +90,8 @@ class Caller:
         cycle = self._cycle
         if self._response:
             status, lines, body = self._response
-            head = _head(status, cycle.default_headers, lines)
             if cycle.keep_alive and self.scope["method"] != "HEAD":
+                head = _head(status, cycle.default_headers, lines)
                 await asyncio.sleep(0)
                 if cycle.keep_alive and not (self._connection.lost or cycle.flow.write_paused):
                     cycle.transport.writelines((head, body) if body else (head,))

@@ -24,16 +24,22 @@ class Services:
     draining: asyncio.Event = field(default_factory=asyncio.Event)
     """Set when the sidecar has been told to stop. Streams that have no end of their own should end then."""
 
-    def route(self, tool: str, protocol: str | None = None) -> Route:
-        """The route of a tool that speaks `protocol`, or a 404 that says where to look."""
-        route = self.pipeline.routes.get(tool)
-        if protocol and (route is None or route.tool.contract.protocol != protocol):
-            self.metrics.unknown_tools += 1  # a contract that was not deployed is an outage that no turn shows
+    def route(self, tool: str) -> Route:
+        """The route of a tool, or a 404 that says where to look."""
+        if route := self.pipeline.routes.get(tool):
+            return route
+        near = get_close_matches(tool[:128], self.pipeline.routes, 1)
+        hint = f" Did you mean {near[0]}?" if near else " GET /v1/tools lists those that have one."
+        raise Rejection(404, f"No contract has this tool.{hint}", tool[:128])
+
+    def called(self, tool: str, protocol: str) -> Route:
+        """The same for a call at a door. A miss is counted: a contract that was not deployed degrades no turn."""
+        try:
+            route = self.route(tool)
+            if (spoken := route.tool.contract.protocol) != protocol:
+                raise Rejection(404, f"This tool speaks {spoken}: it is at /{_DOORS[spoken]}/{tool}.", tool)
+        except Rejection:
+            self.metrics.unknown_tools += 1
             log.warning("a call named the %s tool %r, which has no contract", protocol, tool[:128])
-        if route is None:
-            near = get_close_matches(tool[:128], self.pipeline.routes, 1)
-            hint = f" Did you mean {near[0]}?" if near else " GET /v1/tools lists those that have one."
-            raise Rejection(404, f"No contract has this tool.{hint}", tool[:128])
-        if protocol not in (None, spoken := route.tool.contract.protocol):
-            raise Rejection(404, f"This tool speaks {spoken}: it is at /{_DOORS[spoken]}/{tool}.", tool)
+            raise
         return route

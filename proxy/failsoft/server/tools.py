@@ -19,7 +19,7 @@ class ToolsDoor:
     async def serve(self, caller: Caller) -> None:
         scope, pipeline = caller.scope, self._services.pipeline
         name, slash, rest = scope["raw_path"].decode("latin-1").removeprefix("/tools/").partition("/")
-        route = self._services.route(unquote(name), "http")
+        route = self._services.called(unquote(name), "http")
         contract, headers = route.tool.contract, caller.headers()
         path, query = checked_path(slash + rest), scope["query_string"].decode("latin-1")
         said = directions(headers, pipeline.catalog.intents)

@@ -168,8 +168,13 @@ class MemoryStore:
     async def lapsed(self) -> Sequence[Journal]:
         journals, self._pushed_out = self._pushed_out, []
         if (now := self._now()) >= self._soonest:
-            journals += [self._close(key, None) for key in [key for key, each in self._open.items() if each.due <= now]]
-            self._soonest = min((journal.due for journal in self._open.values()), default=inf)
+            due, self._soonest = [], inf
+            for key, journal in self._open.items():
+                if journal.due <= now:
+                    due.append(key)
+                elif journal.due < self._soonest:
+                    self._soonest = journal.due
+            journals += [self._close(key, None) for key in due]
         return journals
 
     def _close(self, key: str, note: bytes | None) -> Journal:

@@ -38,7 +38,7 @@ class McpDoor:
     async def serve(self, caller: Caller) -> None:
         scope, line, message = caller.scope, Line(caller), Message("2.0")
         try:
-            route = self._services.route(scope["path"].removeprefix("/mcp/").removesuffix("/"), "mcp")
+            route = self._services.called(scope["path"].removeprefix("/mcp/").removesuffix("/"), "mcp")
             line.redactor = route.redactor
             if scope["query_string"]:
                 raise Rejection(400, "A query is not passed on: put it in the contract's `upstream.url`.")
