@@ -84,3 +84,8 @@ def test_several_faults_are_named_at_once():
 
 def test_without_a_schema_anything_passes():
     assert check_request(request_view(Call("c", "shop", body=b"{")), contract()) is None
+
+
+def test_a_form_is_read_also_if_its_content_type_came_twice():
+    headers = {"content-type": ", ".join([FORM["content-type"]] * 2)}
+    assert request_view(Call("c", "shop", headers=headers, body=b"sku=7"))["body"] == {"sku": "7"}

@@ -270,3 +270,8 @@ def test_a_callers_credential_is_hidden_also_where_the_detail_is_cut_within_it()
 )
 def test_a_content_type_means_the_same_in_any_case(body, kind, reason):
     assert {judge(body, headers={"content-type": each}).reason for each in (kind, kind.lower())} == {reason}
+
+
+def test_a_stream_that_ends_in_an_error_is_partial_also_if_its_content_type_came_twice():
+    headers = {"content-type": "text/event-stream, text/event-stream"}
+    assert judge('data: 1\n\nevent: error\ndata: {"message": "boom"}\n\n', headers=headers).reason == "partial"

@@ -64,7 +64,7 @@ class _RequestView(Mapping[str, Any]):
         if value is not None or content == b"null":
             self.sent = "json"
             return value
-        self.sent = "form" if media_type(self.call.headers) == _FORM and content[:1] not in b"[{" else "other"
+        self.sent = "form" if media_type(self.call.headers).startswith(_FORM) and content[:1] not in b"[{" else "other"
         return _fields(text) if self.sent == "form" else None
 
 

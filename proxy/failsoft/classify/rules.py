@@ -132,7 +132,7 @@ def page_failure(body: Body) -> Reason | None:
 
 def closing_error(body: Body) -> tuple[bytes, bool] | None:
     """The error that ends a stream of events or JSON lines, and whether anything came before it."""
-    events = media_type(body.reply.headers) == "text/event-stream"
+    events = media_type(body.reply.headers).startswith("text/event-stream")  # a repeated header is joined
     if body.label != "lines" and not events:
         return None
     found = _last_error(body.content, b"\n\n" if events else b"\n")
